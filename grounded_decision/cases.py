@@ -1,0 +1,151 @@
+"""Cases as columns: the form in which the learner, the gate and the worker handle them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Strings = NDArray[np.object_]
+# A boolean mask, an array of row numbers or a slice.
+Rows = NDArray[Any] | slice
+
+# The order of the rows of `Cases.evidence`, which stored records rely on.
+EVIDENCE_FIELDS = ("label_score", "n", "degree", "lambda_hat", "p_hat", "p_threshold", "support")
+
+
+def strings(values: Sequence[str]) -> Strings:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+@dataclass(frozen=True, slots=True)
+class Categories:
+    """A text column as its distinct values and, per case, an index into them. Absent is ""."""
+
+    names: tuple[str, ...]
+    codes: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, values: Sequence[str]) -> Self:
+        index = {name: code for code, name in enumerate(dict.fromkeys(values))}
+        return cls(tuple(index), np.fromiter(map(index.__getitem__, values), np.int32, len(values)))
+
+    @classmethod
+    def absent(cls, count: int) -> Self:
+        return cls(("",), np.zeros(count, np.int32))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Categories"]) -> Self:
+        names = tuple(dict.fromkeys(name for part in parts for name in part.names))
+        index = {name: code for code, name in enumerate(names)}
+        return cls(names, np.concatenate([part.lookup(index, -1) for part in parts]))
+
+    def lookup(self, table: Mapping[str, int], default: int) -> NDArray[np.int32]:
+        """Each case's entry in `table`."""
+        return np.array([table.get(name, default) for name in self.names], np.int32)[self.codes]
+
+    def isin(self, wanted: Iterable[str]) -> Bools:
+        return self.lookup(dict.fromkeys(wanted, 1), 0).astype(bool)
+
+    def take(self, rows: Rows) -> "Categories":
+        """The chosen rows. `names` may then list values that no row has."""
+        codes = self.codes[rows]
+        if len(self.names) <= len(codes):
+            return Categories(self.names, codes)
+        # A column of nearly unique values must not carry all of them into each small slice.
+        used, codes = np.unique(codes, return_inverse=True)
+        return Categories(tuple(self.names[code] for code in used), codes.astype(np.int32))
+
+    def tolist(self) -> list[str]:
+        values: list[str] = strings(self.names)[self.codes].tolist()
+        return values
+
+
+@dataclass(frozen=True, slots=True)
+class Cases:
+    """What is known of cases when they are decided."""
+
+    case_ids: Strings
+    actions: Categories
+    # One row for each of EVIDENCE_FIELDS and one column for each case. NaN stands for absent.
+    evidence: Floats
+    # The top-level fields that params segment or cluster by.
+    fields: Mapping[str, Categories] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.case_ids)
+
+    def column(self, name: str) -> Floats:
+        values: Floats = self.evidence[EVIDENCE_FIELDS.index(name)]
+        return values
+
+    def categories(self, name: str) -> Categories:
+        """The field to segment or cluster by, which may be `proposed_action`."""
+        if name == "proposed_action":
+            return self.actions
+        return self.fields.get(name) or Categories.absent(len(self))
+
+    def take(self, rows: Rows) -> "Cases":
+        return Cases(
+            self.case_ids[rows],
+            self.actions.take(rows),
+            self.evidence[:, rows],
+            {name: column.take(rows) for name, column in self.fields.items()},
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Cases"]) -> "Cases":
+        if len(parts) == 1:
+            return parts[0]
+        names = dict.fromkeys(name for part in parts for name in part.fields)
+        return cls(
+            np.concatenate([part.case_ids for part in parts]),
+            Categories.concatenate([part.actions for part in parts]),
+            np.concatenate([part.evidence for part in parts], axis=1),
+            {
+                name: Categories.concatenate([part.categories(name) for part in parts])
+                for name in names
+            },
+        )
+
+
+# In the three-valued columns of a History; 0 is false and 1 is true.
+UNKNOWN = -1
+NO_TIME = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """Cases with what became of them."""
+
+    cases: Cases
+    action_was_correct: NDArray[np.int8]
+    was_acted_on: NDArray[np.int8]
+    timestamp_ms: Ints
+    outcome_at_ms: Ints
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def take(self, rows: Rows) -> "History":
+        return History(
+            self.cases.take(rows),
+            self.action_was_correct[rows],
+            self.was_acted_on[rows],
+            self.timestamp_ms[rows],
+            self.outcome_at_ms[rows],
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["History"]) -> "History":
+        return cls(
+            Cases.concatenate([part.cases for part in parts]),
+            np.concatenate([part.action_was_correct for part in parts]),
+            np.concatenate([part.was_acted_on for part in parts]),
+            np.concatenate([part.timestamp_ms for part in parts]),
+            np.concatenate([part.outcome_at_ms for part in parts]),
+        )

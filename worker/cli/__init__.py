@@ -1,0 +1,1 @@
+"""The `grounded-decision` command, one module for each command."""
