@@ -1,0 +1,80 @@
+"""The options of the monitor and the lifecycle, as the control log stores them."""
+
+from typing import Literal
+
+import msgspec
+
+from grounded_decision.errors import UserError
+
+SECOND_MS = 1000
+HOUR_MS = 3600 * SECOND_MS
+DAY_MS = 24 * HOUR_MS
+YEAR_MS = 365 * DAY_MS
+
+DEFAULT_CONFIDENCE = 0.95
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    outcome_window_ms: int
+    # None stands for the params' own. A start without params needs `max_risk`.
+    max_risk: float | None = None
+    confidence: float | None = None
+
+    silence_means_correct: tuple[str, ...] = ()
+    missing_at_random: bool = False
+    audit_rate: float | None = None
+    errors_may_reverse: bool = False
+
+    false_alarm_every_ms: int = 10 * YEAR_MS
+    alarm: Literal["sequential", "window"] = "sequential"
+    window: int = 500
+    cluster_size: int = 1
+
+    on_alarm: Literal["hold", "continue"] = "hold"
+    relearn: bool = True
+    relearn_every_ms: int | None = None
+    promote: Literal["auto", "manual"] = "auto"
+
+    def __post_init__(self) -> None:
+        every, audit = self.relearn_every_ms, self.audit_rate
+        rules = (
+            (
+                0 < self.outcome_window_ms <= 10 * YEAR_MS,
+                "--outcome-window must be between 1ms and 10y",
+            ),
+            (
+                self.max_risk is None or 0 < self.max_risk < 1,
+                "--max-risk must lie between 0 and 1: write 0.05 for 5%",
+            ),
+            (
+                self.confidence is None or 0 < self.confidence < 1,
+                "--confidence must lie between 0 and 1: write 0.95 for 95%",
+            ),
+            (all(self.silence_means_correct), "--silence-means-correct names an empty action"),
+            (
+                audit is None or 0 < audit <= 1,
+                "--audit-rate must be above 0 and at most 1: write 0.02 for 2%",
+            ),
+            (
+                SECOND_MS <= self.false_alarm_every_ms <= 10**6 * YEAR_MS,
+                "--false-alarm-every must be between 1s and 1000000y",
+            ),
+            (self.alarm in ("sequential", "window"), "--alarm must be sequential or window"),
+            (1 <= self.window <= 10**7, "--window must be between 1 and 10000000 trials"),
+            (1 <= self.cluster_size <= 10**6, "--cluster-size must be between 1 and 1000000"),
+            (self.on_alarm in ("hold", "continue"), "--on-alarm must be hold or continue"),
+            (self.promote in ("auto", "manual"), "--promote must be auto or manual"),
+            (every is None or self.relearn, "--relearn-every contradicts --relearn off"),
+            (
+                every is None or 0 < every <= 1000 * YEAR_MS,
+                "--relearn-every must be between 1ms and 1000y",
+            ),
+        )
+        for holds, message in rules:
+            if not holds:
+                raise UserError(message)
+
+    @property
+    def cohort_ms(self) -> int:
+        """The slice of time whose decisions settle together."""
+        return min(max(self.outcome_window_ms // 1000, SECOND_MS), HOUR_MS)

@@ -1,0 +1,87 @@
+"""The options that `run` and `replay` share."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from grounded_decision.loop.settings import YEAR_MS, Settings
+from worker.cli.options import Duration, Share
+
+MILLISECOND = timedelta(milliseconds=1)
+
+TARGET = Parameter(group=Group.create_ordered("Target"))
+OUTCOMES = Parameter(group=Group.create_ordered("Outcomes"), negative=())
+ALARM = Parameter(group=Group.create_ordered("Alarm"))
+REPAIR = Parameter(group=Group.create_ordered("Re-learning"))
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class MonitorOptions:
+    outcome_window: Annotated[Duration, OUTCOMES]
+    """How long after a decision its outcome can still arrive, such as 12h or 60d."""
+
+    max_risk: Annotated[Share | None, TARGET] = None
+    """The highest error rate allowed, such as 0.05. Default: that of the params."""
+
+    confidence: Annotated[Share | None, TARGET] = None
+    """Confidence of the upper bound and of re-learning. Default: that of the params, or 0.95."""
+
+    silence_means_correct: Annotated[str, OUTCOMES, Parameter(show_default=False)] = ""
+    """Actions, separated by commas, that count as right when acted on and never reported."""
+
+    missing_at_random: Annotated[bool, OUTCOMES] = False
+    """Leave out cases that get no outcome, instead of counting them as wrong."""
+
+    audit_rate: Annotated[Share | None, OUTCOMES] = None
+    """Mark this share of decisions for you to label, and count only those."""
+
+    errors_may_reverse: Annotated[bool, OUTCOMES] = False
+    """Alarm on settled outcomes only, since a reported error may be withdrawn."""
+
+    false_alarm_every: Annotated[Duration, ALARM] = 10 * YEAR_MS * MILLISECOND
+    """The false-alarm budget: the chance of one within a time t is at most t over this."""
+
+    alarm: Annotated[Literal["sequential", "window"], ALARM] = "sequential"
+    """The alarm rule. `window` keeps no false-alarm budget and is there for comparison."""
+
+    window: Annotated[int, ALARM] = 500
+    """How many of the newest settled trials the upper bound covers."""
+
+    cluster_size: Annotated[int, ALARM] = 1
+    """The most cases that can share one outcome. Trials and errors are divided by it."""
+
+    on_alarm: Annotated[Literal["hold", "continue"], ALARM] = "hold"
+    """Whether an alarm holds every case of its segment."""
+
+    relearn: Annotated[Literal["on", "off"], REPAIR] = "on"
+    """Whether an alarm, or a start without certified params, starts re-learning."""
+
+    relearn_every: Annotated[Duration | None, REPAIR] = None
+    """Also start re-learning this often, to act on more cases where that has become safe."""
+
+    promote: Annotated[Literal["auto", "manual"], REPAIR] = "auto"
+    """Whether re-learned params take effect at once or wait for `params approve`."""
+
+    def settings(self) -> Settings:
+        every = self.relearn_every
+        actions = self.silence_means_correct.split(",") if self.silence_means_correct else []
+        return Settings(
+            outcome_window_ms=self.outcome_window // MILLISECOND,
+            max_risk=self.max_risk,
+            confidence=self.confidence,
+            silence_means_correct=tuple(sorted({action.strip() for action in actions})),
+            missing_at_random=self.missing_at_random,
+            audit_rate=self.audit_rate,
+            errors_may_reverse=self.errors_may_reverse,
+            false_alarm_every_ms=self.false_alarm_every // MILLISECOND,
+            alarm=self.alarm,
+            window=self.window,
+            cluster_size=self.cluster_size,
+            on_alarm=self.on_alarm,
+            relearn=self.relearn == "on",
+            relearn_every_ms=None if every is None else every // MILLISECOND,
+            promote=self.promote,
+        )
