@@ -16,8 +16,8 @@ from collections.abc import Callable
 import msgspec
 
 from grounded_decision.errors import UserError
-from grounded_decision.learn import RiskMeasure, RiskTarget
 from grounded_decision.learn.policy import Policy
+from grounded_decision.learn.target import RiskMeasure, RiskTarget
 from grounded_decision.loop import transitions
 from grounded_decision.loop.lifecycle import Phase, Segment
 from grounded_decision.loop.records import (

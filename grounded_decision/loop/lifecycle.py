@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
-from fractions import Fraction
 from typing import Literal
 
 from grounded_decision.learn.params import LearnedParameters
@@ -14,11 +13,6 @@ LARGEST_SAMPLE = 10**6
 SAMPLE_SIZES = tuple(min(500 * 5**k // 4**k, LARGEST_SAMPLE) for k in range(36))
 
 Cause = Literal["alarm", "cold_start", "operator", "schedule"]
-
-
-def attempt_level(confidence: float, segments: int, number: int) -> Fraction:
-    """The chance of a bad result that one attempt may spend. Summed over all, it is under δ/G."""
-    return (1 - Fraction(confidence)) / (segments * number * (number + 1))
 
 
 class Phase(StrEnum):

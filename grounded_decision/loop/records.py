@@ -80,7 +80,7 @@ class EpisodeOpened(MonitorRecord, frozen=True, kw_only=True, tag="episode_opene
 class AttemptRecord(MonitorRecord, frozen=True, kw_only=True):
     # The offset at which the episode opened.
     episode: int
-    number: Annotated[int, msgspec.Meta(ge=1, le=1000)]
+    number: Annotated[int, msgspec.Meta(ge=1, le=36)]
     data_fingerprint: str
 
 
@@ -95,8 +95,6 @@ class AttemptFinished(AttemptRecord, frozen=True, kw_only=True, tag="attempt_fin
 
     result: Failure
     detail: str = ""
-    # The share of its sample that had no outcome.
-    missing_share: Share = 0.0
 
 
 class Certified(AttemptRecord, frozen=True, kw_only=True):

@@ -232,7 +232,7 @@ def _attempt_certified(state: ControlState, record: records.Certified) -> Change
 
 
 def _with_segment(state: ControlState, name: str, learned: LearnedParameters) -> Policy:
-    return state.policy.with_segment(name, learned) if state.policy else Policy.single(learned)
+    return state.policy.with_segment(name, learned) if state.policy else Policy.of(learned)
 
 
 def _promote(

@@ -1,0 +1,197 @@
+"""The status in plain sentences: why cases are held, what is awaited, and what to do."""
+
+from datetime import UTC, datetime, timedelta
+
+from grounded_decision.cases import Ints
+from grounded_decision.durations import format_duration
+from grounded_decision.loop.control import ControlState
+from grounded_decision.loop.feed import Feed
+from grounded_decision.loop.lifecycle import LARGEST_SAMPLE, Episode, Segment
+from grounded_decision.loop.status import EpisodeStatus
+from grounded_decision.loop.tally import (
+    HELD_LABELLED,
+    HELD_MISSING,
+    MISSING,
+    RIGHT,
+    SILENT,
+    WRONG,
+    counted,
+    unlabelled,
+)
+
+# Below this many cases a share says too little to advise on.
+_ENOUGH_CASES = 50
+_COMMON = 0.01
+
+
+def moment(at_ms: int) -> str:
+    return datetime.fromtimestamp(at_ms // 1000, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def on_fleet(control: ControlState, feed: Feed, cases: int, outcomes: int) -> list[str]:
+    notes = []
+    settings, policy, target = control.settings, control.policy, control.target
+    if control.newer_format:
+        notes.append(
+            f"Everything is held: control record {control.newer_format.offset} cannot be read, "
+            f"because {control.newer_format.why}."
+        )
+    elif control.refused and control.refused[-1].offset > control.activation:
+        last = control.refused[-1]
+        notes.append(f"Control record {last.offset} was refused: {last.why.rstrip('.')}.")
+    if policy and target and policy.target.max_risk > target.max_risk:
+        notes.append(
+            f"The params were learned for {percent(policy.target.max_risk)}, so they do not "
+            f"certify --max-risk {percent(target.max_risk)}. Publish params that do."
+        )
+    if feed.stale:
+        notes.append(f"The bounds are out of date and nothing is settling: {_stale_cause(feed)}")
+    if settings and settings.silence_means_correct and cases and not feed.heartbeats:
+        notes.append(
+            "--silence-means-correct needs heartbeats on the outcomes topic, and none has come. "
+            'Send {"heartbeat": true, "complete_through": TIME} regularly.'
+        )
+    received = outcomes + feed.late_outcomes + feed.unmatched_outcomes
+    if feed.late_outcomes > _COMMON * received:
+        notes.append(
+            f"{feed.late_outcomes:,} outcomes came after their cohort had settled and were not "
+            "counted. Lengthen --outcome-window."
+        )
+    if feed.unmatched_outcomes > _COMMON * received:
+        notes.append(
+            f"{feed.unmatched_outcomes:,} outcomes matched no decision. Check that both topics "
+            "spell case_id alike, and that --outcome-window is long enough."
+        )
+    return notes
+
+
+def _stale_cause(feed: Feed) -> str:
+    if feed.join_is_behind:
+        return "the join, or a worker that writes to it, is down or lagging."
+    if feed.silence_ms is None:
+        return "no outcome has ever arrived. Check the outcomes topic and what writes to it."
+    sign = "a heartbeat" if feed.heartbeats else "an outcome"
+    return f"the outcome feed has gone too long without {sign}. Check what writes to it."
+
+
+def on_segment(
+    control: ControlState, segment: Segment, episode: EpisodeStatus | None, recent: Ints
+) -> list[str]:
+    return [
+        *_on_holding(control, segment),
+        *_on_relearning(control, segment, episode, recent),
+        *_on_labels(control, recent),
+    ]
+
+
+def _on_holding(control: ControlState, segment: Segment) -> list[str]:
+    notes = []
+    settings, target = control.settings, control.target
+    if hold := control.operator_hold(segment.name):
+        note = f" ({hold.note})" if hold.note else ""
+        notes.append(
+            f"Held by {hold.by} since {moment(hold.at_ms)}{note}. `resume` lifts the hold."
+        )
+    if segment.alarm and settings and target:
+        effect = "Holding" if settings.on_alarm == "hold" else "Alarm, with --on-alarm continue"
+        notes.append(
+            f"{effect}: at {moment(segment.alarm.at_ms)} the error rate was shown to be at least "
+            f"{percent(segment.alarm.lower_bound)}, against a target of "
+            f"{percent(target.max_risk)}. New params end the alarm; so does "
+            f"{'a second ' if hold else ''}`resume`, which keeps the params that raised it."
+        )
+    elif target is None:
+        notes.append(
+            "Holding: there are no params and no target. Publish params, or run with --max-risk."
+        )
+    elif not control.certified(segment.name):
+        notes.append("Holding: there are no certified params yet.")
+    return notes
+
+
+def _on_relearning(
+    control: ControlState, segment: Segment, status: EpisodeStatus | None, recent: Ints
+) -> list[str]:
+    episode, settings = segment.episode, control.settings
+    needed = segment.alarm is not None or not control.certified(segment.name)
+    if settings is None or control.target is None:
+        return []
+    if episode is None or status is None:
+        return ["Re-learning is off. Run `relearn`, or publish params."] if needed else []
+    notes = []
+    if candidate := control.candidate(segment.name):
+        notes.append(
+            f"{candidate.fingerprint} is certified and awaits `params approve`. It acts on "
+            f"{percent(candidate.act_rate or 0)} of its sample; the params in force act on "
+            f"{percent(candidate.incumbent_act_rate or 0)}."
+        )
+        needed = False
+    if status.running:
+        notes.append(f"Re-learning attempt {status.attempt} is running.")
+    elif status.next_attempt_cases is not None:
+        window = format_duration(timedelta(milliseconds=settings.outcome_window_ms))
+        aim = "Re-learning" if needed else "To see whether more can be acted on, re-learning"
+        kind = "settled cases with an outcome" if settings.missing_at_random else "settled cases"
+        notes.append(
+            f"{aim} waits for {status.next_attempt_cases:,} {kind} decided since "
+            f"{moment(episode.opened_at_ms)}. It has {status.cases:,}, and "
+            f"{status.pending_cases:,} more are inside their {window} outcome window."
+            + (" Held cases need outcomes too." if needed else "")
+        )
+    if needed and (failure := episode.last_failure):
+        notes.append(f"Attempt {failure.number} did not succeed: {failure.detail}")
+    if needed and (why := obstacle(control, episode, recent)):
+        notes.append(why)
+    return notes
+
+
+def obstacle(control: ControlState, episode: Episode, recent: Ints) -> str | None:
+    """Why this episode cannot succeed as things stand, and the way out."""
+    settings, target = control.settings, control.target
+    if settings is None or target is None:
+        return None
+    if episode.exhausted:
+        return (
+            f"Re-learning has stopped: its last attempt, at {LARGEST_SAMPLE:,} cases, is used up. "
+            "Once the model or the labels are mended, run `relearn`; or publish params."
+        )
+    held = int(recent[HELD_LABELLED] + recent[HELD_MISSING])
+    missing = recent[HELD_MISSING] / max(held, 1)
+    too_many = missing == 1 if settings.missing_at_random else missing >= target.max_risk
+    if held >= _ENOUGH_CASES and too_many:
+        return (
+            f"Re-learning is unlikely to succeed: {percent(missing)} of held cases get no outcome. "
+            "Report outcomes for held cases too, or label a sample of all cases (--audit-rate). "
+            "Failing that, `learn` from a labelled history and publish the result."
+        )
+    if episode.last_failure and episode.last_failure.result == "refused":
+        return "Label a random sample of all cases (--audit-rate) in place of --missing-at-random."
+    return None
+
+
+def _on_labels(control: ControlState, recent: Ints) -> list[str]:
+    settings, target, cases = control.settings, control.target, int(counted(recent))
+    if settings is None or target is None or cases < _ENOUGH_CASES:
+        return []
+    if recent[WRONG] and recent[MISSING] and not recent[RIGHT] and not recent[SILENT]:
+        return [
+            "Only errors are reported for acted cases, which reads as a 100% error rate. If no "
+            "news means the action was right, name it in --silence-means-correct."
+        ]
+    missing = int(unlabelled(recent)) / cases
+    if settings.missing_at_random or missing <= target.max_risk / 5:
+        return []
+    remedy = (
+        'Label every decision marked "audit": true, or lower --audit-rate until you can.'
+        if settings.audit_rate is not None
+        else "If chance alone decides which get one, use --missing-at-random. Otherwise label a "
+        "random sample, with --audit-rate."
+    )
+    return [
+        f"{percent(missing)} of settled cases have no outcome. The upper bound and re-learning "
+        f"count them as wrong, so fewer cases are acted on. {remedy}"
+    ]
