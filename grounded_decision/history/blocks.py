@@ -1,0 +1,72 @@
+"""A text file as blocks of whole lines, so that memory does not grow with the file."""
+
+import codecs
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from io import BufferedIOBase
+
+from grounded_decision.history.layout import RowError
+
+BLOCK_BYTES = 4 << 20
+MAX_LINE_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Block:
+    data: bytes
+    first_line: int
+    lines: int
+
+    @classmethod
+    def of(cls, data: bytes, first_line: int) -> "Block":
+        return cls(data, first_line, _line_ends(data) + (not data.endswith((b"\n", b"\r"))))
+
+    def text(self) -> str:
+        try:
+            return self.data.decode()
+        except UnicodeDecodeError as error:
+            raise RowError(
+                self.first_line + _line_ends(self.data[: error.start]),
+                'the text is not UTF-8. Save the file as UTF-8 (in Excel, "CSV UTF-8").',
+            ) from None
+
+
+def read_blocks(stream: BufferedIOBase) -> Generator[Block, None, None]:
+    """Each block is read, and perhaps decompressed, while the one before it is parsed."""
+    blocks = _blocks(stream)
+    with ThreadPoolExecutor(1) as reader:
+        block = next(blocks, None)
+        while block is not None:
+            ahead = reader.submit(next, blocks, None)
+            yield block
+            block = ahead.result()
+
+
+def _blocks(stream: BufferedIOBase) -> Iterator[Block]:
+    line = 1
+    data = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+    while data:
+        if len(data) > MAX_LINE_BYTES and not _after_last_line(data, MAX_LINE_BYTES + 1):
+            raise RowError(
+                line,
+                f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
+                "A history has one case on each line.",
+            )
+        more = stream.read(BLOCK_BYTES)
+        # The last byte is left for the next block, in case it is the first half of a CRLF.
+        cut = _after_last_line(data, len(data) - data.endswith(b"\r")) if more else len(data)
+        if cut:
+            block = Block.of(data[:cut], line)
+            line += block.lines
+            yield block
+        data = data[cut:] + more
+
+
+def _after_last_line(data: bytes, end: int) -> int:
+    return data.rfind(b"\n", 0, end) + 1 or data.rfind(b"\r", 0, end) + 1
+
+
+def _line_ends(data: bytes) -> int:
+    lone_returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
+    return data.count(b"\n") + lone_returns
