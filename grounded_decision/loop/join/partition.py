@@ -1,0 +1,193 @@
+"""The join of one ledger partition.
+
+Its state is a function of the committed ledger, so the store may be ahead of the published
+checkpoint, behind it or gone. Archiving alone waits for the report to be published.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from grounded_decision.loop.counts import Counts, Progress
+from grounded_decision.loop.join.archive import Archive, Archived, Settled, Waiting
+from grounded_decision.loop.join.clock import SettlingClock
+from grounded_decision.loop.join.pairing import Pairing
+from grounded_decision.loop.join.store import HEADER_KEY, Changes, Store
+from grounded_decision.loop.join.tally import Tally
+from grounded_decision.loop.ledger import Decisions, Entry, Outcomes
+from grounded_decision.loop.stored import Codec
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    """Published with each report: what a new owner needs besides the ledger."""
+
+    offset: int = 0
+    # The ledger before this offset is no longer needed.
+    replay_from: int = 0
+    archived_through: int = 0
+    settled_through: int = 0
+    heartbeats: bool = False
+    late_outcomes: int = 0
+    unmatched_outcomes: int = 0
+
+
+class Header(msgspec.Struct):
+    """Written with every change to the store."""
+
+    # The next ledger offset to apply.
+    offset: int
+    clock: SettlingClock
+    late_outcomes: int = 0
+    tally_capacity: int = 0
+    block_serial: int = 0
+    # Up to this offset the store was built from a ledger whose start was cut off.
+    rebuilt_until: int = 0
+
+
+_HEADER: Codec[Header] = Codec("header of the join's state", Header)
+
+
+def stored_offset(store: Store) -> int | None:
+    """The next ledger offset that a store needs, or None if it is empty."""
+    (stored,) = store.get([HEADER_KEY])
+    return None if stored is None else _HEADER.decode(stored).offset
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What to publish, all or nothing. Then, before anything else, call `Join.published`."""
+
+    counts: Counts
+    progress: Progress
+    checkpoint: Checkpoint
+    archived: Archived
+
+    @property
+    def settled(self) -> Settled | None:
+        return self.archived.settled
+
+
+class Join:
+    def __init__(self, store: Store, checkpoint: Checkpoint | None = None) -> None:
+        """`store` is empty, or has reached at least the checkpoint's `replay_from`."""
+        self._store = store
+        self.checkpoint = checkpoint = checkpoint or Checkpoint()
+        (stored,) = store.get([HEADER_KEY])
+        if stored is None:
+            self._header = Header(
+                checkpoint.replay_from,
+                SettlingClock(heartbeats=checkpoint.heartbeats),
+                rebuilt_until=checkpoint.offset if checkpoint.replay_from else 0,
+            )
+        else:
+            self._header = _HEADER.decode(stored)
+        self._clock = self._header.clock
+        self._tally = Tally(store, self._header.tally_capacity)
+        self._archive = Archive(store, self._header.block_serial)
+        # Outcomes by what they turned out to be, since this object was made.
+        self.results: Counter[str] = Counter()
+        # Whether another report would archive or forget more, even with no new input.
+        self.has_backlog = False
+        if not self.restoring:
+            self._adopt_checkpoint()
+
+    @property
+    def offset(self) -> int:
+        return self._header.offset
+
+    @property
+    def restoring(self) -> bool:
+        return self.offset < self.checkpoint.offset
+
+    def apply(self, entries: Iterable[tuple[int, Entry]], next_offset: int) -> None:
+        """Takes the ledger's entries, with their offsets, from `offset` up to `next_offset`."""
+        decisions: list[Decisions] = []
+        outcomes: list[Outcomes] = []
+        for offset, entry in entries:
+            if self.restoring and offset >= self.checkpoint.offset:
+                self._pair(decisions, outcomes, self.checkpoint.offset)
+            if isinstance(entry, Decisions):
+                decisions.append(entry)
+            elif isinstance(entry, Outcomes):
+                outcomes.append(entry)
+            else:
+                if decisions or outcomes:
+                    self._pair(decisions, outcomes, offset)
+                self._clock.advance(entry)
+        self._pair(decisions, outcomes, next_offset)
+
+    def report(self) -> Report:
+        assert not self.restoring
+        clock, before = self._clock, self.checkpoint
+        archived = self._archive.step(before.archived_through, clock.settled_through)
+        checkpoint = Checkpoint(
+            self.offset,
+            max(before.replay_from, self._tally.needs_from(archived.through, self.offset)),
+            archived.through,
+            clock.settled_through,
+            clock.heartbeats,
+            self._header.late_outcomes,
+            before.unmatched_outcomes + archived.unmatched,
+        )
+        progress = Progress(
+            archived.through,
+            clock.watermark,
+            clock.alive_at,
+            clock.heartbeats,
+            checkpoint.late_outcomes,
+            checkpoint.unmatched_outcomes,
+        )
+        return Report(self._tally.report(before.archived_through), progress, checkpoint, archived)
+
+    def published(self, report: Report) -> None:
+        self.checkpoint = report.checkpoint
+        through, changes = report.archived.through, report.archived.changes
+        self.results["unmatched"] += report.archived.unmatched
+        self.has_backlog = bool(changes.blocks)
+        self._tally.retire(through, changes)
+        self._write(changes)
+        changes = Changes()
+        if self._archive.forget(through - self._clock.outcome_window_ms, changes):
+            self.has_backlog = True
+            self._write(changes)
+
+    def _pair(self, decisions: list[Decisions], outcomes: list[Outcomes], next_offset: int) -> None:
+        """Applies and empties the two lists."""
+        header, changes, restoring = self._header, Changes(), self.restoring
+        if decisions or outcomes:
+            results: Counter[str] = Counter()
+            pairing = Pairing(
+                self._store,
+                self._clock,
+                Decisions.concatenate(decisions),
+                Outcomes.concatenate(outcomes),
+            )
+            counted, waiting, cohort = pairing.apply(self._tally, header.offset, results)
+            pairing.save(changes)
+            self._archive.add_decisions(counted, changes)
+            is_news = header.offset >= header.rebuilt_until
+            self._archive.add_waiting(Waiting(waiting, is_news), cohort, changes)
+            header.late_outcomes += results["late"]
+            if not restoring:
+                self.results.update(results)
+            decisions.clear()
+            outcomes.clear()
+        header.offset = next_offset
+        if restoring and not self.restoring:
+            self._adopt_checkpoint()
+        self._write(changes)
+
+    def _adopt_checkpoint(self) -> None:
+        """What a ledger with its start cut off cannot tell."""
+        clock, checkpoint = self._clock, self.checkpoint
+        clock.settled_through = max(clock.settled_through, checkpoint.settled_through)
+        self._header.late_outcomes = max(self._header.late_outcomes, checkpoint.late_outcomes)
+
+    def _write(self, changes: Changes) -> None:
+        self._tally.save(changes)
+        self._header.tally_capacity = self._tally.capacity
+        self._header.block_serial = self._archive.serial
+        changes.put([HEADER_KEY], [_HEADER.encode(self._header)])
+        self._store.write(changes)
