@@ -45,8 +45,14 @@ def flags(cells: pl.Series) -> pl.Series:
     return text.replace_strict(spellings, meanings, default=None, return_dtype=pl.Boolean)
 
 
-_TIME_FORMATS = ("%+", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M%#z")
-_TIME_FORMATS += ("%Y-%m-%dT%H:%M", "%Y-%m-%d")
+_TIME_FORMATS = (
+    "%+",
+    "%Y-%m-%dT%H:%M:%S%.f%#z",
+    "%Y-%m-%dT%H:%M:%S%.f",
+    "%Y-%m-%dT%H:%M%#z",
+    "%Y-%m-%dT%H:%M",
+    "%Y-%m-%d",
+)
 
 
 def times_ms(cells: pl.Series) -> pl.Series:
@@ -55,7 +61,7 @@ def times_ms(cells: pl.Series) -> pl.Series:
         return cells.dt.epoch("ms")
     text = cells.cast(pl.String)
     # Only a full year may lead: 01-02-03 would otherwise be read as a day in the year 1.
-    text = text.set(~text.str.contains(r"^\s*\d{4}").fill_null(False), None)  # type: ignore[arg-type]
+    text = text.set(~text.str.contains(r"^\s*\d{4}").fill_null(False), None)
     values = _parse_times(text, _TIME_FORMATS[0])
     if values.null_count() == text.null_count():
         return values
@@ -67,8 +73,8 @@ def times_ms(cells: pl.Series) -> pl.Series:
             return values
     # The two ranges both mean 1973 to 2286, and no number lies in both.
     number = pl.lit(text.cast(pl.Float64, strict=False))
-    unix = pl.when(number.is_between(1e8, 1e10)).then(number * 1000)
-    unix = unix.when(number.is_between(1e11, 1e13)).then(number)
+    seconds = pl.when(number.is_between(1e8, 1e10)).then(number * 1000)
+    unix = seconds.when(number.is_between(1e11, 1e13)).then(number)
     return values.fill_null(pl.select(unix.round().cast(pl.Int64)).to_series())
 
 

@@ -13,7 +13,9 @@ def repeated_rows(history: History, lines: Ints, unit: str) -> Ints:
     ordered = np.sort(hashes)
     suspects = np.flatnonzero(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
     first_row: dict[str, int] = {}
-    firsts = np.array(list(map(first_row.setdefault, case_ids[suspects], suspects)), np.int64)
+    firsts = np.array(
+        list(map(first_row.setdefault, case_ids[suspects], suspects.tolist())), np.int64
+    )
     copies, originals = suspects[firsts != suspects], firsts[firsts != suspects]
 
     # Times are left out: a case that was sent twice carries two.
@@ -33,4 +35,4 @@ def repeated_rows(history: History, lines: Ints, unit: str) -> Ints:
                 f"case_id {shown(case_ids[copy])} is also on {unit} {lines[original]}, "
                 f"with another {name}. Keep one row for each case, with its final outcome.",
             )
-    return copies
+    return np.asarray(copies, np.int64)
