@@ -1,0 +1,47 @@
+"""The `decide` command."""
+
+import sys
+import time
+from pathlib import Path
+
+from worker.cli.options import Columns
+from worker.cli.terminal import activity
+
+_BATCH_CASES = 20_000
+
+
+def decide(file: Path, *, params: Path, columns: Columns = None) -> None:
+    """Decide the cases in a file and print JSON Lines, one decision for each row.
+
+    Parameters
+    ----------
+    file
+        Cases as JSON Lines, CSV or Parquet. Outcomes are not needed.
+    params
+        A file that `learn` wrote.
+    """
+    from grounded_decision.events import encode_decisions
+    from grounded_decision.gate import Gate
+    from grounded_decision.history import read_history
+    from grounded_decision.learn.policy import Policy
+
+    policy = Policy.load(params)
+    gate = Gate(policy)
+    # Reading ends before any output starts, so a file with a fault gives no decisions at all.
+    with activity(f"Reading {file}") as doing:
+        cases = read_history(
+            file,
+            # The cluster matters to learning alone, but one mapping must serve both commands.
+            columns={f: c for f, c in (columns or {}).items() if f != policy.cluster_by},
+            fields=[policy.segment_by] if policy.segment_by else [],
+            outcomes="ignored",
+            times=False,
+            invalid_evidence="keep",
+            repeats="keep",
+            progress=lambda rows: doing(f"Reading {file}: {rows:,} cases"),
+        ).cases
+    decided_at_ms = time.time_ns() // 1_000_000
+    for start in range(0, len(cases), _BATCH_CASES):
+        batch = cases.take(slice(start, start + _BATCH_CASES))
+        decisions = encode_decisions(batch, gate.reasons(batch), policy.fingerprint, decided_at_ms)
+        sys.stdout.buffer.write(b"\n".join([*decisions, b""]))
