@@ -1,0 +1,96 @@
+"""Every candidate's acts and errors, in one pass over the cases.
+
+A case that passes a check at some threshold passes it at every looser one. So it falls in one cell
+of the grid, given by how many thresholds of each check it passes, and a candidate acts on the cases
+in all cells at or beyond its own. That takes time in cases plus candidates, not their product.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grounded_decision import checks
+from grounded_decision.cases import Cases, Categories, Floats, Ints
+from grounded_decision.gate import log_sizes
+from grounded_decision.learn.calibration import CalibrationScores
+from grounded_decision.learn.grid import ParameterGrid
+
+# Few enough cases that a chunk's intermediate arrays stay in the processor's cache.
+_CHUNK = 1 << 14
+
+
+def count_acts(
+    cases: Cases,
+    groups: NDArray[np.int8],
+    group_count: int,
+    grid: ParameterGrid,
+    calibration: CalibrationScores,
+) -> Ints:
+    """How many cases of each group each candidate acts on, as [group, grid index].
+
+    Cases whose group is `group_count` are left out.
+    """
+    axes = (
+        grid.reconstruction_margins,
+        grid.window_prefactors,
+        grid.conformal_alphas,
+        grid.minimum_supports,
+    )
+    thresholds = [np.array(sorted(set(axis))) for axis in axes]
+    margins, prefactors, alphas, supports = thresholds
+    shape = (group_count + 1, *(len(values) + 1 for values in thresholds))
+    alphas_passed = _alphas_passed(cases.actions, calibration, alphas.tolist())
+    places = [np.searchsorted(v, axis) + 1 for v, axis in zip(thresholds, axes, strict=True)]
+
+    counts = np.empty((group_count, *grid.shape), np.int64)
+    cells = np.empty(len(cases), np.intp)
+    for position, learned_line in enumerate(grid.decision_lines):
+        for start in range(0, len(cases), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            score, n, degree, lambda_hat, p_hat, own_line, support = cases.evidence[:, rows]
+            line = own_line if learned_line is None else learned_line
+            log_n = log_sizes(n) if prefactors[-1] else 1.0
+            with np.errstate(all="ignore"):  # invalid values, in cases that are left out
+                strength = checks.evidence_strength(degree, lambda_hat)
+                passed = (
+                    _tally(checks.is_strong(strength, margins[:, None])),
+                    _tally(checks.is_clear_of_line(p_hat, line, log_n, prefactors[:, None])),
+                    alphas_passed(score, rows),
+                    _tally(checks.is_supported(support, supports[:, None], True)),
+                )
+            cell = cells[rows]
+            cell[:] = groups[rows]
+            for size, level in zip(shape[1:], passed, strict=True):
+                cell *= size
+                cell += level
+        table = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)[:-1]
+        for axis, place in enumerate(places, start=1):
+            # Summed from the far end, entry i counts the cases that pass at least i thresholds.
+            table = np.flip(table, axis).cumsum(axis).take(shape[axis] - 1 - place, axis)
+        counts[:, :, :, position] = table
+    return counts.reshape(group_count, grid.size)
+
+
+def _tally(passes: NDArray[np.bool_]) -> NDArray[Any]:
+    tally: NDArray[Any] = passes.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(passes)))
+    return tally
+
+
+def _alphas_passed(
+    actions: Categories, calibration: CalibrationScores, alphas: Sequence[float]
+) -> Callable[[Floats, slice], NDArray[Any]]:
+    """A function from some rows' scores to the number of alphas that each passes."""
+    # Pooled scores are one object, whose cut-offs are then found once.
+    distinct = {id(scores): scores for scores in (*calibration.values(), ())}
+    table_rows = {key: row for row, key in enumerate(distinct)}
+    cutoffs = np.array(
+        [[checks.highest_usual_score(s, a) for a in reversed(alphas)] for s in distinct.values()]
+    )
+    steps = np.unique(np.append(cutoffs, np.inf))
+    table = np.array([len(alphas) - np.searchsorted(row, steps) for row in cutoffs], np.int32)
+    row_of = {action: table_rows[id(scores)] for action, scores in calibration.items()}
+    offsets = actions.lookup(row_of, table_rows[id(())]) * len(steps)
+    return lambda scores, rows: table.take(offsets[rows] + np.searchsorted(steps[:-1], scores))

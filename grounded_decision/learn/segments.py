@@ -1,0 +1,170 @@
+"""Learning a whole policy: a certificate for each segment, from one case for each cluster."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from grounded_decision.cases import Categories, History, Ints
+from grounded_decision.errors import UserError
+from grounded_decision.learn.calibration import MAX_SCORES
+from grounded_decision.learn.historical import PastCases, as_history
+from grounded_decision.learn.learner import check_seed, run_recipe
+from grounded_decision.learn.params import LearnedParameters
+from grounded_decision.learn.params_format import MAX_WRITTEN_BYTES
+from grounded_decision.learn.policy import MAX_SEGMENTS, Policy
+from grounded_decision.learn.recipe import WIDE, Recipe, as_recipe
+from grounded_decision.learn.run import LearningRun
+from grounded_decision.learn.statistics import open_unit
+from grounded_decision.learn.target import RiskTarget
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyRun:
+    policy: Policy
+    # By segment, in the order of `policy.segments`.
+    runs: dict[str, LearningRun]
+
+
+def policy_run(
+    history: PastCases,
+    target: RiskTarget,
+    *,
+    recipe: Recipe | str = "wide",
+    seed: int = 0,
+    segment_by: str | None = None,
+    cluster_by: str | None = None,
+) -> PolicyRun:
+    """`learn_policy`, with every segment's tests."""
+    history, recipe = as_history(history), as_recipe(recipe)
+    if not len(history):
+        raise UserError("the history has no cases")
+    if cluster_by is not None:
+        _field(history, cluster_by, "cluster")
+        if cluster_by in (segment_by, "proposed_action"):
+            raise UserError(f"clustering by {cluster_by!r} would leave one case for each value")
+    segments = {"": slice(None)} if segment_by is None else _rows_by_segment(history, segment_by)
+    level = target.significance / len(segments)
+    runs = {
+        name: _segment_run(
+            history.take(rows), target, recipe, level, seed, cluster_by, len(segments)
+        )
+        for name, rows in segments.items()
+    }
+    policy = Policy({name: run.learned for name, run in runs.items()}, segment_by)
+    if (size := len(policy.to_json())) > MAX_WRITTEN_BYTES:
+        raise UserError(
+            f"the params would take {size:,} bytes, over the {MAX_WRITTEN_BYTES:,} that fit in a "
+            "Kafka message: use fewer segments, fewer or shorter action names, or a smaller grid"
+        )
+    return PolicyRun(policy, runs)
+
+
+def learn_policy(
+    history: PastCases,
+    target: RiskTarget,
+    *,
+    recipe: Recipe | str = "wide",
+    seed: int = 0,
+    segment_by: str | None = None,
+    cluster_by: str | None = None,
+) -> Policy:
+    """Certify each of G segments at (1 - confidence) / G, so that all hold together."""
+    return policy_run(
+        history, target, recipe=recipe, seed=seed, segment_by=segment_by, cluster_by=cluster_by
+    ).policy
+
+
+def learn_segment(
+    history: History,
+    target: RiskTarget,
+    *,
+    significance: Fraction,
+    seed: int,
+    cluster_by: str | None = None,
+    segment_count: int = 1,
+    prior: History | None = None,
+) -> LearnedParameters:
+    """The wide recipe on one segment's cases, at exactly `significance`.
+
+    `segment_count` only sets this segment's share of the room for calibration scores. `prior` holds
+    other cases than `history`, from any time: they give the calibration scores and guide the order,
+    so that all of `history` is tested. A misleading prior costs power, never validity.
+    """
+    level = open_unit("significance", significance)
+    return _segment_run(
+        history, target, WIDE, level, seed, cluster_by, segment_count, prior
+    ).learned
+
+
+def _segment_run(
+    history: History,
+    target: RiskTarget,
+    recipe: Recipe,
+    level: Fraction,
+    seed: int,
+    cluster_by: str | None,
+    segment_count: int,
+    prior: History | None = None,
+) -> LearningRun:
+    given, unclustered = len(history), 0
+    if cluster_by is not None:
+        clusters = history.cases.categories(cluster_by)
+        if prior is not None:
+            # A cluster on both sides would tell the order something about the tested outcomes.
+            tested = {clusters.names[code] for code in np.unique(clusters.codes)} - {""}
+            prior = prior.take(~prior.cases.categories(cluster_by).isin(tested))
+        unclustered = int(np.count_nonzero(clusters.isin([""])))
+        history = history.take(_one_for_each_cluster(clusters, seed))
+    run = run_recipe(
+        history,
+        target,
+        recipe,
+        significance=level,
+        seed=seed,
+        score_budget=MAX_SCORES // segment_count,
+        prior=prior,
+    )
+    if cluster_by is None:
+        return run
+    warnings = run.learned.warnings
+    if unclustered:
+        warnings += (
+            f"{unclustered:,} of {given:,} cases have no {cluster_by!r}, and each counts as a "
+            "cluster of its own. If some belong together, fill the field in.",
+        )
+    learned = replace(
+        run.learned, cluster_by=cluster_by, cases_before_clustering=given, warnings=warnings
+    )
+    return replace(run, learned=learned)
+
+
+def _one_for_each_cluster(clusters: Categories, seed: int) -> Ints:
+    """The rows to keep, drawn from the seed and the cluster column alone."""
+    count = len(clusters.codes)
+    # Its own stream, so that the draw says nothing about the split that follows.
+    tickets = np.random.default_rng([check_seed(seed), 1]).permutation(count)
+    lowest = np.full(len(clusters.names), count)
+    np.minimum.at(lowest, clusters.codes, tickets)
+    return np.flatnonzero((tickets == lowest[clusters.codes]) | clusters.isin([""]))
+
+
+def _field(history: History, name: str, verb: str) -> Categories:
+    values = history.cases.categories(name)
+    if values.isin([""]).all():
+        raise UserError(f"cannot {verb} by {name!r}: no case of the history has that field")
+    return values
+
+
+def _rows_by_segment(history: History, segment_by: str) -> dict[str, Ints]:
+    values = _field(history, segment_by, "segment")
+    sizes = np.bincount(values.codes)
+    if (count := np.count_nonzero(sizes)) > MAX_SEGMENTS:
+        raise UserError(
+            f"{segment_by!r} has {count:,} different values, and at most {MAX_SEGMENTS} segments "
+            "are supported: merge the rare ones"
+        )
+    names = sorted(values.names[code] for code in np.flatnonzero(sizes))
+    segments = values.lookup({name: index for index, name in enumerate(names)}, 0).astype(np.int8)
+    rows = np.split(np.argsort(segments, kind="stable"), np.cumsum(np.bincount(segments))[:-1])
+    return dict(zip(names, rows, strict=True))

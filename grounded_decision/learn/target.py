@@ -1,0 +1,52 @@
+"""What is to be certified."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from fractions import Fraction
+from typing import Literal, get_args
+
+from grounded_decision.errors import UserError
+from grounded_decision.learn.statistics import open_unit
+
+Procedure = Literal["bonferroni", "holm", "fixed_sequence"]
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise UserError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def check_procedure(procedure: str) -> None:
+    check_choice("procedure", procedure, get_args(Procedure))
+
+
+class RiskMeasure(StrEnum):
+    # Wrong acts over acts.
+    ERROR_RATE_AMONG_ACTS = "error_rate_among_acts"
+    # Wrong acts over all cases, held ones included.
+    FALSE_ACT_RATE = "false_act_rate"
+
+
+@dataclass(frozen=True, slots=True)
+class RiskTarget:
+    """With probability `confidence`, the `measure` is at most `max_risk`."""
+
+    max_risk: float
+    confidence: float = 0.95
+    measure: RiskMeasure = RiskMeasure.ERROR_RATE_AMONG_ACTS
+
+    def __post_init__(self) -> None:
+        for name in ("max_risk", "confidence"):
+            object.__setattr__(self, name, float(open_unit(name, getattr(self, name))))
+        check_choice("measure", self.measure, tuple(RiskMeasure))
+        object.__setattr__(self, "measure", RiskMeasure(self.measure))
+
+    @property
+    def significance(self) -> Fraction:
+        """1 - confidence, exactly."""
+        return 1 - Fraction(self.confidence)
+
+    @property
+    def counts_holds(self) -> bool:
+        """Whether a held case is a trial."""
+        return self.measure is RiskMeasure.FALSE_ACT_RATE
