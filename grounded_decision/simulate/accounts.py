@@ -29,11 +29,13 @@ class _Kind(NamedTuple):
     density: tuple[float, float]
     # How likely a link between a ring member and an honest account is, relative to any other.
     mixing: float
+    # Whether the labels know of the ring.
+    exposed: bool = True
 
 
 _KINDS = (
     # Honest customers and their shops.
-    _Kind(0.66, (25, 60), (0.0, 0.0), (0.1, 0.22), 0.0),
+    _Kind(0.64, (25, 60), (0.0, 0.0), (0.1, 0.22), 0.0),
     # The same, with a ring that keeps to itself.
     _Kind(0.14, (25, 60), (0.15, 0.3), (0.18, 0.3), 0.1),
     # A ring that links to everyone alike, so that a neighbour's label says nothing.
@@ -41,7 +43,9 @@ _KINDS = (
     # A tight ring on its own.
     _Kind(0.06, (10, 25), (1.0, 1.0), (0.8, 0.95), 0.0),
     # Close-knit honest groups, about as dense as the model thinks that a ring is.
-    _Kind(0.08, (15, 35), (0.0, 0.0), (0.42, 0.62), 0.0),
+    _Kind(0.06, (15, 35), (0.0, 0.0), (0.42, 0.62), 0.0),
+    # Young rings that look just the same, and that nobody has found out yet.
+    _Kind(0.04, (15, 35), (1.0, 1.0), (0.38, 0.52), 0.0, exposed=False),
 )
 
 
@@ -87,7 +91,8 @@ def accounts() -> Accounts:
     one, other = one[linked], other[linked]
 
     labelled = rng.random(len(community)) < _LABELLED_SHARE
-    marked_fraud = labelled & (in_ring ^ (rng.random(len(community)) < _WRONG_LABEL_SHARE))
+    exposed = in_ring & np.array([kind.exposed for kind in _KINDS])[kind][community]
+    marked_fraud = labelled & (exposed ^ (rng.random(len(community)) < _WRONG_LABEL_SHARE))
 
     def by_community(counted: Bools) -> Floats:
         return np.bincount(community[one], counted, _COMMUNITIES).astype(np.float64)[community]

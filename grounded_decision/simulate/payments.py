@@ -89,7 +89,8 @@ def _graph_log_odds(world: Accounts) -> Floats:
     and leans towards allowing even when the neighbours object.
     """
     neighbours = np.nan_to_num(world.fraud_share, nan=0.2)
-    return -5.5 + 7 * neighbours + 7 * (world.p_hat > _RING_DENSITY)
+    density = 10 * np.clip(world.p_hat - 0.25, 0, 0.25) + 4.5 * (world.p_hat > _RING_DENSITY)
+    return -5.5 + 7 * neighbours + density
 
 
 def _rings(ring: Ints) -> Categories:
