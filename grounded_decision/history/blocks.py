@@ -1,15 +1,23 @@
 """A text file as blocks of whole lines, so that memory does not grow with the file."""
 
 import codecs
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from io import BufferedIOBase
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
 
 from grounded_decision.history.layout import RowError
 
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 4 << 20
+_THREADS = 3
+
+_Parsed = TypeVar("_Parsed")
 
 
 @dataclass(frozen=True)
@@ -32,18 +40,23 @@ class Block:
             ) from None
 
 
-def read_blocks(stream: BufferedIOBase) -> Generator[Block, None, None]:
-    """Each block is read, and perhaps decompressed, while the one before it is parsed."""
-    blocks = _blocks(stream)
-    with ThreadPoolExecutor(1) as reader:
-        block = next(blocks, None)
-        while block is not None:
-            ahead = reader.submit(next, blocks, None)
-            yield block
-            block = ahead.result()
+def parsed_ahead(
+    blocks: Iterator[Block], parse: Callable[[Block], _Parsed]
+) -> Iterator[tuple[Block, _Parsed]]:
+    """Each block with its result, in order. Threads parse while the next blocks are read."""
+    pending: deque[tuple[Block, Future[_Parsed]]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        while True:
+            pending.extend(
+                (b, pool.submit(parse, b)) for b in islice(blocks, _THREADS + 1 - len(pending))
+            )
+            if not pending:
+                return
+            block, parsing = pending.popleft()
+            yield block, parsing.result()
 
 
-def _blocks(stream: BufferedIOBase) -> Iterator[Block]:
+def read_blocks(stream: BufferedIOBase) -> Iterator[Block]:
     line = 1
     data = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
     while data:
@@ -54,7 +67,7 @@ def _blocks(stream: BufferedIOBase) -> Iterator[Block]:
                 "A history has one case on each line.",
             )
         more = stream.read(BLOCK_BYTES)
-        # The last byte is left for the next block, in case it is the first half of a CRLF.
+        # A final CR is left for the next block, in case it is the first half of a CRLF.
         cut = _after_last_line(data, len(data) - data.endswith(b"\r")) if more else len(data)
         if cut:
             block = Block.of(data[:cut], line)
@@ -69,4 +82,5 @@ def _after_last_line(data: bytes, end: int) -> int:
 
 def _line_ends(data: bytes) -> int:
     lone_returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
-    return data.count(b"\n") + lone_returns
+    # Several times as fast as bytes.count, and other threads can run meanwhile.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + lone_returns

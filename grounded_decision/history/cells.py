@@ -106,8 +106,9 @@ class NumberStyle:
 
     def describe(self) -> str:
         if not self.proved:
-            return "a number such as 0.25"
-        return f"a number written like the others, such as 0{',' if self.decimal_comma else '.'}25"
+            return "a finite number such as 0.25"
+        example = "0,25" if self.decimal_comma else "0.25"
+        return f"a finite number written like the others, such as {example}"
 
 
 def _decimals(cells: pl.Series, mark: str) -> int:

@@ -19,6 +19,7 @@ from grounded_decision.cases import (
 )
 from grounded_decision.checks import RANGES
 from grounded_decision.errors import UserError
+from grounded_decision.events import MAX_TEXT_CHARACTERS
 from grounded_decision.history import cells
 from grounded_decision.history.layout import FAULT, LINE, Layout, RowError, extra_key, shown
 
@@ -58,7 +59,9 @@ class Converter:
                 raise UserError(f"{key.lstrip('+')} cannot be read from a column of {dtype}.")
         lines = frame[LINE].to_numpy().astype(np.int64)
         faults, invalid = _Faults(lines), _Faults(lines)
-        case_ids, actions = self._text(frame, "case_id"), self._text(frame, "proposed_action")
+        case_ids, actions = (
+            self._text(frame, key, faults) for key in ("case_id", "proposed_action")
+        )
         faults.add((case_ids == "").to_numpy(), lambda _: "case_id is missing.")
         no_action = (actions == "").to_numpy()
         invalid.add(no_action, lambda _: "proposed_action is missing.")
@@ -70,7 +73,9 @@ class Converter:
         elif invalid.found:
             self.first_invalid = self.first_invalid or min(invalid.found, key=lambda f: f.line)
             self.invalid_rows += int((unreadable | no_action | out_of_range).sum())
-        fields = {f: _categories(self._text(frame, extra_key(f))) for f in self.layout.extra}
+        fields = {
+            f: _categories(self._text(frame, extra_key(f), faults)) for f in self.layout.extra
+        }
         history = History(
             Cases(case_ids.to_numpy(), _categories(actions), evidence, fields),
             self._flags(frame, "action_was_correct", faults).astype(np.int8),
@@ -81,9 +86,14 @@ class Converter:
         faults.raise_first()
         return history
 
-    def _text(self, frame: pl.DataFrame, key: str) -> pl.Series:
+    def _text(self, frame: pl.DataFrame, key: str, faults: _Faults) -> pl.Series:
         text = frame[key].cast(pl.String)
-        return (cells.unprotected(text) if self.from_csv else text).fill_null("")
+        text = (cells.unprotected(text) if self.from_csv else text).fill_null("")
+        faults.add(
+            (text.str.len_chars() > MAX_TEXT_CHARACTERS).to_numpy(),
+            lambda _: f"{key.lstrip('+')} is over the limit of {MAX_TEXT_CHARACTERS} characters.",
+        )
+        return text
 
     def _evidence(self, frame: pl.DataFrame, faults: _Faults) -> tuple[Floats, Bools, Bools]:
         """The evidence, the rows where it is unreadable, and those where it is out of range."""

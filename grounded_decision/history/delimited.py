@@ -12,7 +12,7 @@ from itertools import chain, product
 
 import polars as pl
 
-from grounded_decision.history.blocks import Block
+from grounded_decision.history.blocks import Block, parsed_ahead
 from grounded_decision.history.layout import LINE, Layout, RowError
 
 _SEPARATORS = ",;\t|"
@@ -37,14 +37,14 @@ def read_frames(blocks: Iterator[Block], layout: Layout) -> Iterator[pl.DataFram
     header = _find_header(top[:_HEADER_WITHIN_LINES], layout)
     places = layout.locate([(name,) for name in header.names])
     body = Block.of(b"".join(top[header.line :]), first.first_line + header.line)
-    for block in chain([body], blocks):
-        frame = _parse_whole(block, header, places)
+    parsed = parsed_ahead(chain([body], blocks), lambda block: _parse_whole(block, header, places))
+    for block, frame in parsed:
         while frame is None:
             try:
                 frame = _parse_by_row(block, header, places)
             except _OpenQuoteError:
                 # The block may end inside a quoted cell. The parser's cell limit bounds this.
-                following = next(blocks, None)
+                following, _ = next(parsed, (None, None))
                 if following is None:
                     raise
                 block = Block.of(block.data + following.data, block.first_line)

@@ -13,7 +13,8 @@ from typing import Any
 import polars as pl
 
 from grounded_decision.cases import EVIDENCE_FIELDS
-from grounded_decision.history.blocks import Block
+from grounded_decision.errors import UserError
+from grounded_decision.history.blocks import Block, parsed_ahead
 from grounded_decision.history.layout import (
     FAULT,
     LINE,
@@ -31,6 +32,10 @@ _DEEPEST_COLUMN = 4
 
 def read_frames(blocks: Iterator[Block], layout: Layout) -> Iterator[pl.DataFrame]:
     first = next(blocks)
+    if first.data.lstrip().startswith(b"["):
+        raise UserError(
+            "this is a JSON array. A history has one object on each line, as `jq -c '.[]'` gives."
+        )
     sample = [row for _, row in islice(_rows(first), _SAMPLE_ROWS)]
     seen = list(dict.fromkeys(column for row in sample for column in _columns_of(row)))
     columns = _locate(seen, layout)
@@ -38,8 +43,10 @@ def read_frames(blocks: Iterator[Block], layout: Layout) -> Iterator[pl.DataFram
     # As text, polars makes model_version 1.0 into "1", where the worker makes it "1.0".
     extras = [columns[extra_key(field)] for field in layout.extra]
     by_line = any(isinstance(_value(row, column), float) for row in sample for column in extras)
-    for block in chain([first], blocks):
-        frame = None if by_line else _parse_whole(block, columns)
+    parsed = parsed_ahead(
+        chain([first], blocks), lambda block: None if by_line else _parse_whole(block, columns)
+    )
+    for block, frame in parsed:
         if frame is None:
             frame = _parse_by_line(block, columns)
         awaited = {field for field in awaited if not frame[extra_key(field)].count()}

@@ -2,9 +2,9 @@
 
 import gzip
 import logging
+import re
 import zlib
-from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from grounded_decision.cases import History
+from grounded_decision.cases import History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.history import delimited, jsonl, parquet
 from grounded_decision.history.blocks import read_blocks
@@ -26,11 +26,14 @@ from grounded_decision.history.layout import (
     Layout,
     RowError,
 )
-from grounded_decision.history.repeats import repeated_rows
+from grounded_decision.history.repeats import look_alikes, repeated_rows
 
 _log = logging.getLogger(__name__)
 
 Format = Literal["csv", "jsonl", "parquet"]
+
+_JSON_START = re.compile(rb"\s*+\[?\s*+\{")
+_JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 
 
 def read_history(
@@ -64,22 +67,14 @@ def read_history(
         extra=[field for field in dict.fromkeys(fields) if field != "proposed_action"],
         renamed=columns or {},
     )
-    converter = Converter(layout, from_csv=False, keep_invalid=invalid_evidence == "keep")
-    parts, lines, rows, unit = [], [], 0, "line"
+    unit = "line"
     try:
-        with Path(path).open("rb") as file, closing(_frames(file, Path(path), layout)) as frames:
-            for format_, frame in frames:
-                unit = "row" if format_ == "parquet" else "line"
-                converter.from_csv = format_ == "csv"
-                if frame.height:
-                    parts.append(converter.convert(frame))
-                    lines.append(frame[LINE].to_numpy())
-                    progress(rows := rows + frame.height)
-        if not parts:
-            raise UserError("the file has no cases.")
-        history, line_of = History.concatenate(parts), np.concatenate(lines)
-        parts.clear()
-        copies = repeated_rows(history, line_of, unit) if repeats == "once" else line_of[:0]
+        with Path(path).open("rb") as file:
+            format_, frames = _frames(file, Path(path), layout)
+            unit = "row" if format_ == "parquet" else "line"
+            converter = Converter(layout, format_ == "csv", invalid_evidence == "keep")
+            history, lines = _gather(frames, converter, progress)
+        copies = repeated_rows(history, lines, unit) if repeats == "once" else lines[:0]
     except RowError as error:
         raise UserError(f"{path}, {unit} {error.line}: {error}") from None
     except UserError as error:
@@ -88,36 +83,54 @@ def read_history(
         raise UserError(f"{path}: the gzip file is damaged or cut short ({error}).") from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
+
     if first := converter.first_invalid:
         _log.warning(
             f"{path}: rows with invalid evidence, which are held: {converter.invalid_rows:,}. "
             f"The first is {unit} {first.line}: {first}"
         )
-    if len(copies):
-        _log.warning(
-            f"{path}: rows that repeat an earlier case, which counts once: {len(copies):,}. "
-            f"The first is {unit} {line_of[copies[0]]}."
-        )
-        history = history.take(np.delete(np.arange(len(history)), copies))
-    return history
+    for name, column in {"proposed_action": history.cases.actions, **history.cases.fields}.items():
+        if pair := look_alikes(column):
+            _log.warning(
+                f"{path}: {name} has both {pair[0]!a} and {pair[1]!a}, which are not the same."
+            )
+    if not len(copies):
+        return history
+    _log.warning(
+        f"{path}: rows that repeat an earlier case, which counts once: {len(copies):,}. "
+        f"The first is {unit} {lines[copies[0]]}."
+    )
+    return history.take(np.delete(np.arange(len(history)), copies))
 
 
 def _frames(
     file: BufferedReader, path: Path, layout: Layout
-) -> Generator[tuple[Format, pl.DataFrame], None, None]:
+) -> tuple[Format, Iterator[pl.DataFrame]]:
     start = file.peek(4)[:4]
     if start == b"PAR1":
-        yield from (("parquet", frame) for frame in parquet.read_frames(path, layout))
-        return
+        return "parquet", parquet.read_frames(path, layout)
     if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise UserError('this is a workbook or a zip archive. Save the table as "CSV UTF-8".')
-    with closing(
-        read_blocks(gzip.GzipFile(fileobj=file) if start[:2] == b"\x1f\x8b" else file)
-    ) as blocks:
-        first = next((block for block in blocks if not block.data.isspace()), None)
-        if first is None:
-            return
-        if first.data.lstrip().removeprefix(b"[").lstrip().startswith(b"{"):
-            yield from (("jsonl", f) for f in jsonl.read_frames(chain([first], blocks), layout))
-        else:
-            yield from (("csv", f) for f in delimited.read_frames(chain([first], blocks), layout))
+    blocks = read_blocks(gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file)
+    first = next((block for block in blocks if not block.data.isspace()), None)
+    if first is None:
+        raise UserError("the file is empty.")
+    if _JSON_START.match(first.data) or _JSON_NAME.search(path.name):
+        return "jsonl", jsonl.read_frames(chain([first], blocks), layout)
+    return "csv", delimited.read_frames(chain([first], blocks), layout)
+
+
+def _gather(
+    frames: Iterator[pl.DataFrame], converter: Converter, progress: Callable[[int], object]
+) -> tuple[History, Ints]:
+    """The cases, and each one's place in the file."""
+    parts, lines, rows = [], [], 0
+    for frame in frames:
+        if frame.height:
+            parts.append(converter.convert(frame))
+            lines.append(frame[LINE].to_numpy())
+            rows += frame.height
+            progress(rows)
+    if not parts:
+        raise UserError("the file has no cases.")
+    return History.concatenate(parts), np.concatenate(lines)

@@ -1,9 +1,14 @@
-"""Cases that a file lists more than once."""
+"""Cases that a file lists more than once, and names that it spells in more than one way."""
+
+import unicodedata
 
 import numpy as np
 
-from grounded_decision.cases import EVIDENCE_FIELDS, History, Ints
+from grounded_decision.cases import EVIDENCE_FIELDS, Categories, History, Ints
 from grounded_decision.history.layout import RowError, shown
+
+# A column with more values than this holds ids, which may well differ by case alone.
+_MOST_NAMES = 1000
 
 
 def repeated_rows(history: History, lines: Ints, unit: str) -> Ints:
@@ -36,3 +41,13 @@ def repeated_rows(history: History, lines: Ints, unit: str) -> Ints:
                 f"with another {name}. Keep one row for each case, with its final outcome.",
             )
     return np.asarray(copies, np.int64)
+
+
+def look_alikes(column: Categories) -> tuple[str, str] | None:
+    """Two values that were probably meant as one. They stay apart, as they do on Kafka."""
+    first_spelling: dict[str, str] = {}
+    for name in column.names if len(column.names) <= _MOST_NAMES else ():
+        plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")
+        if first_spelling.setdefault(plain, name) != name:
+            return first_spelling[plain], name
+    return None

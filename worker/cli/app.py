@@ -1,5 +1,6 @@
 """The `grounded-decision` command. A command's module is imported only when it is needed."""
 
+import io
 import os
 import signal
 import sys
@@ -97,4 +98,7 @@ def run_command(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name from a user's file must not crash a terminal that cannot show it.
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run_command(sys.argv[1:]))
