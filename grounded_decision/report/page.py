@@ -78,6 +78,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns:
     return element("div", element("table", element("thead", row("th", header)), body), style="wide")
 
 
+def bar(share: float) -> Html:
+    """A small bar for a table cell, as long as `share` of its track."""
+    return Html(f'<div class="bar"><div style="width:{share:.1%}"></div></div>')
+
+
 def side_by_side(*blocks: str) -> Html:
     """Two to a row on a wide screen, one on a narrow one."""
     return element("div", *blocks, style="columns")

@@ -1,0 +1,114 @@
+"""The `learn` command."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from grounded_decision.atomic import write_atomically
+from grounded_decision.errors import UserError
+from grounded_decision.learn.target import Procedure, RiskMeasure, RiskTarget
+from worker.cli.options import Columns, Share
+from worker.cli.terminal import activity
+
+_NOTHING_CERTIFIED = 2
+
+
+def learn(
+    history: Path,
+    *,
+    max_risk: Share,
+    confidence: Share = 0.95,
+    output: Annotated[Path, Parameter(alias="-o")] = Path("params.json"),
+    report: Path | None = None,
+    columns: Columns = None,
+    segment_by: Annotated[str | None, Parameter(metavar="FIELD")] = None,
+    cluster_by: Annotated[str | None, Parameter(metavar="FIELD")] = None,
+    measure: RiskMeasure = RiskMeasure.ERROR_RATE_AMONG_ACTS,
+    recipe: Literal["wide", "classic"] = "wide",
+    procedure: Procedure = "fixed_sequence",
+    decision_lines: int = 0,
+    seed: int = 0,
+) -> int:
+    """Certify settings from a history of decisions. Exits with 2 if none can be certified.
+
+    Parameters
+    ----------
+    history
+        Past cases with their outcomes, as JSON Lines, CSV or Parquet.
+    max_risk
+        The highest error rate to allow, such as 0.05 or 5%.
+    confidence
+        How sure the certificate must be.
+    output
+        Where to write the params.
+    report
+        Also write an HTML page with the certificate and its charts.
+    segment_by
+        Certify each value of this column, or of proposed_action, separately.
+    cluster_by
+        Keep one case for each value of this column, such as a card or a ring.
+    measure
+        Divide wrong acts by all acts, or by all cases.
+    recipe
+        How the history is split and which settings are tried.
+    procedure
+        How the settings are tested.
+    decision_lines
+        How many quantiles of p_hat to try in place of each case's p_threshold.
+    seed
+        Fixes the split. Trying seeds until one certifies voids the guarantee.
+    """
+    from grounded_decision.history import read_history
+    from grounded_decision.learn.recipe import as_recipe
+    from grounded_decision.learn.segments import policy_run
+
+    target = RiskTarget(max_risk, confidence, measure)
+    steps = replace(as_recipe(recipe), procedure=procedure, decision_lines=decision_lines)
+    _check_outputs(history, [output, report] if report else [output])
+    with activity(f"Reading {history}") as doing:
+        cases = read_history(
+            history,
+            columns=columns,
+            fields=[field for field in (segment_by, cluster_by) if field],
+            times=False,
+            progress=lambda rows: doing(f"Reading {history}: {rows:,} cases"),
+        )
+        doing(f"Testing settings on {len(cases):,} cases")
+        run = policy_run(
+            cases, target, recipe=steps, seed=seed, segment_by=segment_by, cluster_by=cluster_by
+        )
+        saving = run.policy.certified or _holds_nothing_of_value(output)
+        if saving:
+            run.policy.save(output)
+        if report:
+            from grounded_decision.report.learning import learning_report
+
+            doing(f"Drawing {report}")
+            write_atomically(report, learning_report(run, cases.cases, history.name).encode())
+
+    notes = [f"Wrote {output}." if saving else f"Nothing was certified, so {output} is unchanged."]
+    print(*notes, *([f"Wrote {report}."] if report else []), sep="\n", file=sys.stderr)
+    print(*run.policy.explain(), sep="\n")
+    return 0 if run.policy.certified else _NOTHING_CERTIFIED
+
+
+def _check_outputs(history: Path, outputs: list[Path]) -> None:
+    taken = {history.resolve(): "the history"}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise UserError(f"Writing {path} would replace {taken[path.resolve()]}.")
+        if not path.parent.is_dir():
+            raise UserError(f"Cannot write {path}: there is no folder {path.parent}.")
+        taken[path.resolve()] = "the params"
+
+
+def _holds_nothing_of_value(path: Path) -> bool:
+    from grounded_decision.learn.policy import Policy
+
+    try:
+        return not path.is_file() or not Policy.load(path).certified
+    except UserError:
+        return False  # It may be certified params in a newer format.
