@@ -57,8 +57,8 @@ class Categories:
         if len(self.names) <= len(codes):
             return Categories(self.names, codes)
         # A column of nearly unique values must not carry all of them into each small slice.
-        used, codes = np.unique(codes, return_inverse=True)
-        return Categories(tuple(self.names[code] for code in used), codes.astype(np.int32))
+        used, places = np.unique(codes, return_inverse=True)
+        return Categories(tuple(self.names[code] for code in used), places.astype(np.int32))
 
     def tolist(self) -> list[str]:
         values: list[str] = strings(self.names)[self.codes].tolist()

@@ -14,7 +14,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases import EVIDENCE_FIELDS, Bools, Cases, Categories, Ints, strings
+from grounded_decision.cases import (
+    EVIDENCE_FIELDS,
+    Bools,
+    Cases,
+    Categories,
+    History,
+    Ints,
+    strings,
+)
 from grounded_decision.reasons import Reason, Verdict, reasons_in
 
 MAX_RECORD_BYTES = 256 * 1024
@@ -42,7 +50,7 @@ class EvidenceEvent(msgspec.Struct, gc=False):
     evidence: Evidence
 
 
-class OutcomeEvent(msgspec.Struct, gc=False):
+class OutcomeEvent(msgspec.Struct, omit_defaults=True, gc=False):
     """An outcome or a heartbeat, which share a topic."""
 
     case_id: Name | None = None
@@ -175,6 +183,24 @@ def encode_decisions(
     return list(map(encode_event, decisions))
 
 
+def encode_evidence(cases: Cases) -> list[bytes]:
+    names = ["case_id", "proposed_action", "evidence", *cases.fields]
+    fields = [[value or None for value in column.tolist()] for column in cases.fields.values()]
+    rows = zip(
+        cases.case_ids.tolist(), cases.actions.tolist(), evidence_of(cases), *fields, strict=True
+    )
+    return [encode_event(dict(zip(names, row, strict=True))) for row in rows]
+
+
+def encode_outcomes(history: History) -> list[bytes]:
+    correct = (history.action_was_correct == 1).tolist()
+    return list(map(encode_event, map(OutcomeEvent, history.cases.case_ids.tolist(), correct)))
+
+
+def encode_heartbeat(complete_through: datetime) -> bytes:
+    return encode_event(OutcomeEvent(heartbeat=True, complete_through=complete_through.isoformat()))
+
+
 def evidence_of(cases: Cases) -> Iterable[Evidence]:
     columns = []
     for name, column in zip(EVIDENCE_FIELDS, cases.evidence, strict=True):
@@ -219,7 +245,9 @@ def _evidence_decoder(fields: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
         for number, name in enumerate(fields)
         if name == "case_id"
     }
-    event = msgspec.defstruct("Event", extra, bases=(EvidenceEvent,), rename=names, namespace=aliases)
+    event = msgspec.defstruct(
+        "Event", extra, bases=(EvidenceEvent,), rename=names, namespace=aliases
+    )
     return msgspec.json.Decoder(event)
 
 
@@ -276,7 +304,9 @@ def _salvage(record: bytes | None, event_type: Any) -> Any:
         case_id.encode()
     except (ValueError, KeyError, RecursionError, msgspec.ValidationError):
         return None
-    readable = isinstance(action, str) and len(action) <= MAX_TEXT_CHARACTERS and action.isprintable()
+    readable = (
+        isinstance(action, str) and len(action) <= MAX_TEXT_CHARACTERS and action.isprintable()
+    )
     return event_type(case_id, action if readable else "", Evidence())
 
 

@@ -86,5 +86,7 @@ class Decider:
 def in_audit_sample(case_ids: list[bytes], key: str, rate: float) -> Bools:
     """Keyed, so that nobody who picks case ids can tell which will be audited."""
     secret = key.encode()[: blake2b.MAX_KEY_SIZE]
-    digests = b"".join([blake2b(case_id, key=secret, digest_size=4).digest() for case_id in case_ids])
+    digests = b"".join(
+        [blake2b(case_id, key=secret, digest_size=4).digest() for case_id in case_ids]
+    )
     return np.frombuffer(digests, "<u4") < rate * 2**32

@@ -143,12 +143,15 @@ Entry = Decisions | Outcomes | Watermark | Life
 ENTRIES: Codec[Entry] = Codec("ledger record", Entry)
 
 
+def by_partition(case_ids: list[bytes], partitions: int) -> Iterator[tuple[int, Ints]]:
+    """The rows that each partition gets, by CRC32."""
+    homes = np.fromiter(map(zlib.crc32, case_ids), np.int64, len(case_ids)) % partitions
+    for partition in np.flatnonzero(np.bincount(homes)).tolist():
+        yield partition, np.flatnonzero(homes == partition)
+
+
 def partition_entries(entry: Decisions | Outcomes, partitions: int) -> Iterator[tuple[int, bytes]]:
     """The entry as encoded records, each with its ledger partition."""
-    count = len(entry.case_ids)
-    homes = np.fromiter(map(zlib.crc32, entry.case_ids), np.int64, count) % partitions
-    for partition in np.flatnonzero(np.bincount(homes)).tolist():
-        for record in ENTRIES.encode_in_parts(
-            entry.take, np.flatnonzero(homes == partition), MAX_PACKED_BYTES
-        ):
+    for partition, rows in by_partition(entry.case_ids, partitions):
+        for record in ENTRIES.encode_in_parts(entry.take, rows, MAX_PACKED_BYTES):
             yield partition, record

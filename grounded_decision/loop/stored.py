@@ -7,15 +7,11 @@ import msgspec
 import numpy as np
 
 from grounded_decision.cases import Ints
-from grounded_decision.errors import UserError
+from grounded_decision.errors import NewerFormatError, UserError
 
 FORMAT = 1
 _PREFIX = bytes([FORMAT])
 _Record = TypeVar("_Record")
-
-
-class NewerFormatError(UserError):
-    """Written by a later release. Never mended by discarding it."""
 
 
 class Codec(Generic[_Record]):

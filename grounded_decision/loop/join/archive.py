@@ -42,6 +42,11 @@ class Settled(msgspec.Struct, array_like=True):
         results = np.frombuffer(self.packed, _RESULT)
         return Settled(self.decisions.take(rows), results.take(rows).tobytes())
 
+    @classmethod
+    def concatenate(cls, parts: "list[Settled]") -> "Settled":
+        decisions = Decisions.concatenate([part.decisions for part in parts])
+        return cls(decisions, b"".join([part.packed for part in parts]))
+
     def cases(self) -> SettledCases:
         rows, results = self.decisions.rows, np.frombuffer(self.packed, _RESULT)
         missing = results["label"] == Label.MISSING

@@ -1,11 +1,9 @@
 """The counts of the cohorts that are not yet archived, in slots that cases point at."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases import Ints
+from grounded_decision.cases import Bools, Ints
 from grounded_decision.loop.counts import COUNTS, Counts, Kind, Label
 from grounded_decision.loop.join.store import TALLY_PREFIX, Changes, Store
 
@@ -91,8 +89,8 @@ class Tally:
         self._unsaved[done] = self._unreported[done] = False
         changes.deleted += _keys(done)
 
-    def _names(self, rows: NDArray[np.generic]) -> Iterator[bytes]:
-        return iter(as_bytes(self._table[rows, :_FIRST_COUNT]))
+    def _names(self, rows: Ints | Bools) -> list[bytes]:
+        return as_bytes(self._table[rows, :_FIRST_COUNT])
 
     def _slot(self, name: bytes) -> int:
         slot = self._slots.get(name)
@@ -110,4 +108,4 @@ class Tally:
         self._unreported = np.pad(self._unreported, (0, more))
 
 
-assert _NEEDS_FROM - _FIRST_COUNT == len(Kind) * len(Label)
+assert len(Kind) * len(Label) == _NEEDS_FROM - _FIRST_COUNT

@@ -1,0 +1,44 @@
+"""The `hold`, `resume` and `relearn` commands."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from grounded_decision.errors import UserError
+from grounded_decision.loop.records import Hold, Relearn, Resume
+from worker.cli.kafka_options import KafkaOptions
+
+MAX_NOTE_CHARACTERS = 1000
+Segment = Annotated[str | None, Parameter(help="One segment of segmented params. Default: all.")]
+
+
+def hold(*, kafka: KafkaOptions, note: str = "", segment: Segment = None) -> None:
+    """Hold every decision until `resume`. It survives restarts.
+
+    Parameters
+    ----------
+    note
+        Why, for whoever reads `status`.
+    """
+    if len(note) > MAX_NOTE_CHARACTERS:
+        raise UserError(f"--note may have {MAX_NOTE_CHARACTERS} characters at most.")
+    submit_record(kafka, partial(Hold, note=note, segment=segment))
+
+
+def resume(*, kafka: KafkaOptions, segment: Segment = None) -> None:
+    """End an operator's hold or, where there is none, clear the alarm."""
+    submit_record(kafka, partial(Resume, segment=segment))
+
+
+def relearn(*, kafka: KafkaOptions, segment: Segment = None) -> None:
+    """Start learning from the cases decided from now on."""
+    submit_record(kafka, partial(Relearn, segment=segment))
+
+
+def submit_record(kafka: KafkaOptions, make: Callable[..., Any]) -> None:
+    from worker.kafka.failures import run_on_kafka
+    from worker.operator.controls import submit
+
+    run_on_kafka(submit(kafka.connection(), kafka.names(), make))

@@ -1,0 +1,54 @@
+"""The `export` command."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from grounded_decision.errors import UserError
+from worker.cli.kafka_options import KafkaOptions
+from worker.cli.options import Duration
+
+
+def export(
+    *,
+    kafka: KafkaOptions,
+    output: Annotated[Path, Parameter(alias="-o")],
+    last: Duration | None = None,
+) -> None:
+    """Write the settled cases as a history that `learn` reads.
+
+    Parameters
+    ----------
+    output
+        A .jsonl, .jsonl.gz, .csv or .parquet file.
+    last
+        Only the cases that settled within this time, such as 30d.
+    """
+    from grounded_decision.history.write import history_suffix, write_history
+    from grounded_decision.loop.sample import settled_history
+    from worker.kafka.failures import run_on_kafka
+    from worker.kafka.outbox import now_ms
+    from worker.kafka.settled import digest_settled
+    from worker.operator.controls import read_control
+
+    history_suffix(output)
+    connection, names = kafka.connection(), kafka.names()
+    settings = run_on_kafka(read_control(connection, names)).settings
+    if settings is None:
+        raise UserError(f"The app {names.app} has never run.")
+    since_ms = None if last is None else now_ms() - round(last.total_seconds() * 1000)
+    digest = partial(settled_history, settings=settings)
+    history, unlabelled = run_on_kafka(digest_settled(connection, names.settled, digest, since_ms))
+    if history is None:
+        raise UserError(
+            "No case has settled yet: each does one outcome window after its decision, once the "
+            "outcome feed has shown life. See `status`."
+        )
+    write_history(history, output)
+    print(f"Wrote {len(history):,} settled cases to {output}.")
+    if unlabelled:
+        fate = "left out" if settings.missing_at_random else "written as wrong"
+        print(f"{unlabelled:,} had no outcome and were {fate}, as in re-learning.", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""The decide role: evidence in, decisions and their ledger entries out."""

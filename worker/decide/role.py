@@ -1,0 +1,98 @@
+"""Decides a batch of evidence, and commits decisions, ledger entries and dead letters together."""
+
+from bisect import bisect_right
+from collections import Counter
+from itertools import accumulate, chain
+
+import numpy as np
+
+from grounded_decision.cases import Ints
+from grounded_decision.events import EvidenceBatch, decode_evidence, encode_decisions
+from grounded_decision.loop.decider import INVALID, Decided, Decider
+from grounded_decision.reasons import reasons_in
+from worker.kafka.dead_letters import add_dead_letter
+from worker.kafka.fetching import Batch
+from worker.kafka.ledger_writer import LedgerWriter
+from worker.kafka.outbox import Outbox, now_ms
+from worker.kafka.tenure import Position, Tenure
+from worker.reports import LATENCY_BUCKETS_S
+from worker.role import Context, Role
+
+_BUCKETS_MS = np.array(LATENCY_BUCKETS_S) * 1000
+
+
+class DecideRole(Role):
+    name = "decide"
+    pace_s = 0.01
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._decider = Decider(context.control.state)
+        self._ledger = LedgerWriter(self.config, context.soundings, "evidence")
+
+    async def handle(self, batch: Batch, tenure: Tenure) -> None:
+        outbox = Outbox()
+        counted: Counter[tuple[str, str]] = Counter()
+        sent_at_ms = self._decide(batch, outbox, counted) if batch.records else None
+        self._ledger.add_watermark_if_due(outbox, batch.ends)
+        await tenure.commit(outbox, {tp: Position(end) for tp, end in batch.ends.items()})
+        self.counters.update(counted)
+        if sent_at_ms is not None:
+            self._count_latency(np.maximum(now_ms() - sent_at_ms, 0))
+
+    def _decide(self, batch: Batch, outbox: Outbox, counted: Counter[tuple[str, str]]) -> Ints:
+        """Fills the outbox, and returns when each decided record was sent."""
+        records = list(chain.from_iterable(batch.records.values()))
+        policy, decided_at_ms = self.context.control.state.policy, now_ms()
+        values = [record.value for record in records]
+        read = decode_evidence(values, policy.field_names if policy else ())
+        sent_at_ms = np.array([record.timestamp for record in records], np.int64)[read.positions]
+        max_age_ms = self.config.max_evidence_age_ms
+        stale = None if max_age_ms is None else decided_at_ms - sent_at_ms > max_age_ms
+        decided = self._decider.decide(read.cases, decided_at_ms, stale)
+        decisions = encode_decisions(
+            read.cases,
+            decided.reasons,
+            policy.fingerprint if policy else None,
+            decided_at_ms,
+            evidence=read.evidence,
+            audit=decided.audit,
+        )
+
+        sources = list(batch.records)
+        bounds = [0, *accumulate(map(len, batch.records.values()))]
+        cuts = read.positions.searchsorted(bounds).tolist()
+        topic, keys = self.names.decisions, decided.entries.case_ids
+        for source, start, stop in zip(sources, cuts, cuts[1:], strict=False):
+            partition = source.partition % self.config.partition_counts[topic]
+            outbox.extend(topic, partition, keys[start:stop], decisions[start:stop])
+        self._ledger.add(outbox, decided.entries)
+        faults = _faults(read, decided)
+        for position, cause in sorted(faults.items()):
+            source = sources[bisect_right(bounds, position) - 1]
+            add_dead_letter(outbox, self.config, source, records[position], cause)
+
+        counted["dead_letters", self.names.evidence] += len(faults)
+        masks = np.bincount(decided.reasons)
+        for mask in np.flatnonzero(masks).tolist():
+            counted["decisions", "hold" if mask else "act"] += int(masks[mask])
+            for reason in reasons_in(mask):
+                counted["holds", reason.value] += int(masks[mask])
+        return sent_at_ms
+
+    def _count_latency(self, latency_ms: Ints) -> None:
+        self.counters["latency_ms", ""] += int(latency_ms.sum())
+        for bucket, count in enumerate(np.bincount(_BUCKETS_MS.searchsorted(latency_ms)).tolist()):
+            self.counters["latency_bucket", str(bucket)] += count
+
+
+def _faults(read: EvidenceBatch, decided: Decided) -> dict[int, str]:
+    """Records that could not be read, and those whose numbers the gate refused."""
+    refused = np.flatnonzero(decided.reasons == INVALID).tolist()
+    causes = {
+        int(read.positions[row]): "`evidence.label_score` is missing or null"
+        if read.evidence[row].label_score is None
+        else "a number in `evidence` is outside the range of its field"
+        for row in refused
+    }
+    return causes | read.faults

@@ -1,0 +1,174 @@
+"""The join's stores on disk: one RocksDB for each ledger partition."""
+
+import fcntl
+import logging
+import shutil
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import rocksdict
+
+from grounded_decision.errors import UserError
+from grounded_decision.loop.join.store import Changes
+from worker.processes import RestartNeeded
+
+# With the batch in hand, these bound the process's memory, whatever is pending.
+CACHE_BYTES = 64 * 2**20
+WRITE_BUFFER_BYTES = 48 * 2**20
+# A partition that moved away often comes back, as in a rolling restart.
+KEEP_UNUSED_S = 3600
+log = logging.getLogger(__name__)
+
+
+class DamagedStoreError(RestartNeeded):
+    """The store has been removed; a restart rebuilds it from the ledger."""
+
+
+class RocksStore:
+    def __init__(self, path: Path, options: rocksdict.Options) -> None:
+        self.path = path
+        # The ledger is the write-ahead log: each batch holds its offset, and a crash only means
+        # reading again what had not been flushed.
+        self._no_log = rocksdict.WriteOptions()
+        self._no_log.disable_wal = True  # type: ignore[method-assign,assignment]
+        with self._explained():
+            path.mkdir(parents=True, exist_ok=True)
+            self._db = rocksdict.Rdict(str(path), options)
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        with self._explained():
+            return self._db.get(keys) if keys else []  # type: ignore[arg-type,return-value]
+
+    def scan(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
+        if start >= stop:
+            return
+        bounds = rocksdict.ReadOptions()
+        bounds.set_iterate_upper_bound(stop)
+        with self._explained():
+            cursor = self._db.iter(bounds)
+            cursor.seek(start)
+            while cursor.valid() and (key := cursor.key()) < stop:
+                yield key, cursor.value()
+                cursor.next()
+            cursor.status()
+
+    def write(self, changes: Changes) -> None:
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        deque(map(batch.put, changes.keys, changes.values), maxlen=0)
+        deque(map(batch.delete, changes.deleted), maxlen=0)
+        for key, block in changes.blocks.items():
+            if block is None:
+                batch.delete(key)
+            else:
+                batch.put(key, block)
+        with self._explained():
+            self._db.write(batch, self._no_log)
+
+    def close(self) -> None:
+        # What cannot be flushed is read from the ledger again.
+        with suppress(Exception):
+            self._db.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # rocksdict raises nothing more specific
+            text = str(error)
+            if any(sign in text for sign in ("Corruption", "No such file", "Invalid argument")):
+                self.close()
+                shutil.rmtree(self.path, ignore_errors=True)
+                raise DamagedStoreError(f"{self.path} was damaged: {text}") from None
+            if isinstance(error, OSError) or "IO error" in text:
+                raise UserError(
+                    f"The join cannot use {self.path}: {text}. Free the disk or choose another "
+                    "--data-dir; the state is rebuilt from Kafka."
+                ) from None
+            raise
+
+
+class Stores:
+    """The stores of one deployment under a directory that this process has to itself."""
+
+    def __init__(self, directory: Path, deployment: str, partitions: int) -> None:
+        self._directory, self._deployment = directory, deployment
+        self._lock = _lock(directory)
+        self._options = _options(max(WRITE_BUFFER_BYTES // partitions, 2**20))
+        self._open: dict[int, RocksStore] = {}
+        self._unused_since: dict[Path, float] = {}
+
+    def open(self, partition: int, *, empty: bool = False) -> RocksStore:
+        path = self._directory / f"{self._deployment}-{partition}"
+        if empty:
+            self._close(partition)
+            shutil.rmtree(path, ignore_errors=True)
+        if partition not in self._open:
+            try:
+                self._open[partition] = RocksStore(path, self._options)
+            except DamagedStoreError as error:
+                log.warning("%s. Rebuilding it from Kafka.", error)
+                self._open[partition] = RocksStore(path, self._options)
+        return self._open[partition]
+
+    def keep_only(self, partitions: set[int]) -> None:
+        """Closes the other stores, and deletes those that have long been unused."""
+        for partition in self._open.keys() - partitions:
+            self._close(partition)
+        now, in_use = time.monotonic(), {store.path for store in self._open.values()}
+        unused = set(self._directory.glob("*-*")) - in_use
+        self._unused_since = {path: self._unused_since.get(path, now) for path in unused}
+        for path, since in self._unused_since.items():
+            if now - since > KEEP_UNUSED_S:
+                shutil.rmtree(path, ignore_errors=True)
+
+    def _close(self, partition: int) -> None:
+        if store := self._open.pop(partition, None):
+            store.close()
+
+
+def _lock(directory: Path) -> IO[bytes]:
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        lock = (directory / "lock").open("wb")
+    except OSError as error:
+        raise UserError(f"Cannot write to --data-dir {directory}: {error.strerror}.") from None
+    # The process before this one may still be flushing.
+    for _ in range(50):
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lock
+        time.sleep(0.1)
+    raise UserError(f"Another worker is using {directory}. Give each its own --data-dir.")
+
+
+def _options(write_buffer_bytes: int) -> rocksdict.Options:
+    table = rocksdict.BlockBasedOptions()
+    table.set_bloom_filter(10, False)
+    table.set_block_cache(rocksdict.Cache(CACHE_BYTES))
+    # Indexes and filters grow with the state, so they live in the cache too, in small pieces.
+    table.set_cache_index_and_filter_blocks(True)
+    table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
+    table.set_partition_filters(True)
+    table.set_pin_l0_filter_and_index_blocks_in_cache(True)
+    options = rocksdict.Options(raw_mode=True)
+    options.create_if_missing(True)
+    options.set_block_based_table_factory(table)
+    options.set_write_buffer_size(write_buffer_bytes)
+    options.set_max_bytes_for_level_base(4 * write_buffer_bytes)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_memtable_prefix_bloom_ratio(0.03)
+    options.set_compression_type(rocksdict.DBCompressionType.none())
+    # Blocks of evidence are written once and read once, so compaction need not copy them.
+    options.set_enable_blob_files(True)
+    options.set_min_blob_size(1024)
+    options.add_compact_on_deletion_collector_factory(10_000, 5_000, 0.4)
+    options.set_max_open_files(256)
+    options.set_keep_log_file_num(2)
+    options.set_max_log_file_size(2**20)
+    options.set_max_manifest_file_size(2**20)
+    options.set_stats_dump_period_sec(0)
+    return options

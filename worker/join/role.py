@@ -1,0 +1,148 @@
+"""Re-keys outcomes, joins the owned ledger partitions, and publishes counts and settled cases."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from hashlib import sha256
+
+import numpy as np
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
+from aiokafka.errors import KafkaError
+
+from grounded_decision.errors import NewerFormatError, UserError
+from grounded_decision.loop.counts import Progress
+from grounded_decision.loop.join import Checkpoint, Join, Report
+from grounded_decision.loop.join.archive import SETTLED
+from grounded_decision.loop.join.partition import stored_offset
+from grounded_decision.loop.ledger import ENTRIES, MAX_PACKED_BYTES
+from worker.join.rekey import Rekeyer
+from worker.join.rocks import DamagedStoreError, Stores
+from worker.kafka.counts_topic import COUNTS_RECORDS, CountsRecord, PartitionProgress, by_cohort
+from worker.kafka.fetching import Batch
+from worker.kafka.outbox import Outbox
+from worker.kafka.tenure import Position, Tenure
+from worker.reports import RoleReport
+from worker.role import Context, Role, not_ready
+
+_TIDY_EVERY_S = 15
+log = logging.getLogger(__name__)
+
+
+class JoinRole(Role):
+    name = "join"
+    pace_s = 0.2
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._rekeyer = Rekeyer(context)
+        # Tells this deployment's stores from those of an earlier one under the same names.
+        deployment = sha256(context.control.state.audit_key.encode()).hexdigest()[:12]
+        partitions = self.config.partition_counts[self.names.ledger]
+        self._stores = Stores(self.config.join_dir, deployment, partitions)
+        self._joins: dict[TopicPartition, Join] = {}
+        self._published: dict[TopicPartition, Progress] = {}
+        self._tidied_at = time.monotonic()
+        self._trimming: asyncio.Task[None] | None = None
+
+    def take_over(
+        self, committed: Mapping[TopicPartition, Position], oldest: Mapping[TopicPartition, int]
+    ) -> dict[TopicPartition, int]:
+        self._joins = {
+            partition: self._open(partition, at.checkpoint, oldest[partition])
+            for partition, at in committed.items()
+            if partition.topic == self.names.ledger
+        }
+        self._stores.keep_only({partition.partition for partition in self._joins})
+        starts = super().take_over(committed, oldest)
+        return starts | {partition: join.offset for partition, join in self._joins.items()}
+
+    async def handle(self, batch: Batch, tenure: Tenure) -> None:
+        outbox = Outbox()
+        dead_letters = self._rekeyer.rekey(batch, outbox)
+        positions = {tp: Position(end) for tp, end in batch.ends.items() if tp not in self._joins}
+        reports: dict[TopicPartition, Report] = {}
+        for partition, join in self._joins.items():
+            records = batch.records.get(partition, [])
+            if records:
+                entries = ((record.offset, ENTRIES.decode(record.value)) for record in records)
+                join.apply(entries, batch.ends[partition])
+            elif batch.ends[partition] != join.offset:
+                join.apply((), batch.ends[partition])
+            is_news = records or join.has_backlog or partition not in self._published
+            if is_news and not join.restoring:
+                report = reports[partition] = join.report()
+                self._publish(partition, report, outbox)
+                positions[partition] = Position(report.checkpoint.offset, report.checkpoint)
+
+        await tenure.commit(outbox, positions)
+
+        self.counters["dead_letters", self.names.outcomes] += dead_letters
+        for partition, report in reports.items():
+            join = self._joins[partition]
+            join.published(report)
+            self._published[partition] = report.progress
+            self.counters.update({("outcomes", name): n for name, n in join.results.items()})
+            join.results.clear()
+        self.has_backlog = any(join.has_backlog for join in self._joins.values())
+        if time.monotonic() - self._tidied_at > _TIDY_EVERY_S:
+            self._tidy()
+
+    def release(self) -> None:
+        self._joins, self._published, self.has_backlog = {}, {}, False
+
+    def close(self) -> None:
+        self._stores.keep_only(set())
+
+    def complete(self, report: RoleReport) -> RoleReport:
+        restoring = sorted(tp.partition for tp, join in self._joins.items() if join.restoring)
+        return (
+            not_ready(report, f"restoring ledger partitions {restoring}") if restoring else report
+        )
+
+    def _open(self, partition: TopicPartition, checkpoint: Checkpoint | None, oldest: int) -> Join:
+        # With no checkpoint, all that the ledger still has is joined anew.
+        checkpoint = checkpoint or Checkpoint(offset=oldest, replay_from=oldest)
+        end = self.context.soundings.latest.ends[partition]
+        try:
+            store = self._stores.open(partition.partition)
+            reached = stored_offset(store)
+            if reached is None or checkpoint.replay_from <= reached <= end:
+                return Join(store, checkpoint)
+            log.info("The store of ledger partition %d is out of date.", partition.partition)
+        except NewerFormatError:
+            raise
+        except (DamagedStoreError, UserError) as error:
+            log.warning("%s Rebuilding from Kafka.", error)
+        return Join(self._stores.open(partition.partition, empty=True), checkpoint)
+
+    def _publish(self, partition: TopicPartition, report: Report, outbox: Outbox) -> None:
+        if settled := report.settled:
+            rows = np.arange(len(settled.decisions.case_ids))
+            for part in SETTLED.encode_in_parts(settled.take, rows, MAX_PACKED_BYTES):
+                outbox.add(self.names.settled, partition.partition, part)
+        records: list[CountsRecord] = [*by_cohort(partition.partition, report.counts)]
+        # Progress goes last: it tells the monitor that the counts before it are final.
+        if report.progress != self._published.get(partition):
+            records.append(PartitionProgress(partition.partition, report.progress))
+        keys = [record.key for record in records]
+        outbox.extend(self.names.counts, 0, keys, list(map(COUNTS_RECORDS.encode, records)))
+
+    def _tidy(self) -> None:
+        self._tidied_at = time.monotonic()
+        self._stores.keep_only({partition.partition for partition in self._joins})
+        needed = {
+            partition: RecordsToDelete(join.checkpoint.replay_from)
+            for partition, join in self._joins.items()
+            if join.checkpoint.replay_from and not self.config.embedded_broker
+        }
+        if needed and (self._trimming is None or self._trimming.done()):
+            self._trimming = asyncio.create_task(self._trim_ledger(needed))
+
+    async def _trim_ledger(self, needed: dict[TopicPartition, RecordsToDelete]) -> None:
+        """No retention time is safe, since a dead outcome feed keeps cohorts open without end."""
+        try:
+            await self.context.admin.delete_records(needed)
+        except KafkaError as error:
+            log.warning("Could not trim %s, which grows meanwhile: %r", self.names.ledger, error)

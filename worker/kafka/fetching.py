@@ -1,0 +1,41 @@
+"""One batch: what the owned partitions hold from given offsets on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from worker.kafka.private_aiokafka import position_if_known
+
+# These two bound a batch, and only one batch is in hand at a time.
+MAX_RECORDS = 20_000
+MAX_FETCH_BYTES = 6 * 2**20
+
+
+@dataclass(slots=True)
+class Batch:
+    starts: Mapping[TopicPartition, int]
+    # Markers and aborted records leave gaps, so these can lie beyond the last record.
+    ends: dict[TopicPartition, int] = field(default_factory=dict)
+    records: dict[TopicPartition, list[Any]] = field(default_factory=dict)
+
+
+async def fetch(
+    consumer: AIOKafkaConsumer, starts: Mapping[TopicPartition, int], wait_s: float
+) -> Batch:
+    """Waits up to `wait_s` for a record. A batch that is lost on its way is simply fetched anew."""
+    for partition, start in starts.items():
+        if position_if_known(consumer, partition) != start:
+            consumer.seek(partition, start)
+    records = await consumer.getmany(max_records=MAX_RECORDS)
+    count = sum(map(len, records.values()))
+    if count < MAX_RECORDS // 4:
+        # What lay ready was fetched before the last commit. Newer records are a round trip away.
+        newer = await consumer.getmany(
+            timeout_ms=3 if count else wait_s * 1000, max_records=MAX_RECORDS - count
+        )
+        for partition, more in newer.items():
+            records.setdefault(partition, []).extend(more)
+    ends = {tp: position_if_known(consumer, tp) or start for tp, start in starts.items()}
+    return Batch(starts, ends, records)

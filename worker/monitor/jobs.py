@@ -1,0 +1,64 @@
+"""Runs the due re-learning attempts one at a time, each in a process of its own."""
+
+import asyncio
+import logging
+from collections import Counter
+
+from aiokafka.errors import KafkaError
+
+from grounded_decision.loop.attempt import Attempt
+from grounded_decision.loop.relearn import crashed, finished_record, started_record
+from worker.config import WorkerConfig
+from worker.kafka.control_log import ControlLog
+from worker.kafka.outbox import now_ms
+from worker.processes import Exit, spawn
+
+MAX_CRASHES = 3
+_RETRY_AFTER_S = 2
+log = logging.getLogger(__name__)
+
+
+class Jobs:
+    def __init__(self, config: WorkerConfig, control: ControlLog) -> None:
+        self._config, self._control = config, control
+        self._running: asyncio.Task[None] | None = None
+        self._crashes: Counter[tuple[str, int, int]] = Counter()
+
+    def start_next(self, due: list[Attempt]) -> None:
+        if self._running is not None and self._running.done():
+            finished, self._running = self._running, None
+            finished.result()
+        if due and self._running is None:
+            self._running = asyncio.create_task(self._run(due[0]))
+
+    def cancel(self) -> None:
+        """The next owner finds the attempt in the control log and runs it again."""
+        if self._running is not None:
+            self._running.cancel()
+            self._running = None
+
+    async def _run(self, attempt: Attempt) -> None:
+        child = await spawn("worker.monitor.job", (self._config, attempt))
+        try:
+            status = await child.wait()
+        finally:
+            if child.returncode is None:
+                child.kill()
+        try:
+            await self._control.catch_up()
+            if status not in (Exit.DONE, Exit.INTERRUPTED):
+                await self._note_crash(attempt, status)
+        except KafkaError as error:
+            log.warning("The broker does not answer: %s", error)
+        if status != Exit.DONE:
+            await asyncio.sleep(_RETRY_AFTER_S)
+
+    async def _note_crash(self, attempt: Attempt, status: int) -> None:
+        log.warning("Re-learning attempt %d ended with status %d.", attempt.number, status)
+        self._crashes[attempt.key] += 1
+        if self._crashes[attempt.key] >= MAX_CRASHES:
+            del self._crashes[attempt.key]
+            state, result = self._control.state, crashed(f"exit status {status}")
+            # A start that is already in the log makes this one a repeat, which is ignored.
+            await self._control.append(started_record(attempt, "", state, now_ms()))
+            await self._control.append(finished_record(attempt, result, state, now_ms()))

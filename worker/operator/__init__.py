@@ -1,0 +1,1 @@
+"""What the commands that talk only to Kafka do."""

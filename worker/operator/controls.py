@@ -1,0 +1,72 @@
+"""Writes an operator's record to the control log, and sees it through to the deciders."""
+
+import asyncio
+from collections.abc import Callable
+
+from grounded_decision.errors import UserError
+from grounded_decision.loop.control import AnyRecord, ControlState, Hold
+from worker.kafka.connection import Connection
+from worker.kafka.control_log import open_control_log, this_operator
+from worker.kafka.names import Names
+from worker.kafka.outbox import now_ms
+from worker.operator.overview import recent_reports
+from worker.operator.views import printable
+
+_CONFIRM_WITHIN_S = 4
+
+
+async def read_control(connection: Connection, names: Names) -> ControlState:
+    async with open_control_log(connection, names.control) as control:
+        return control.state
+
+
+async def submit(connection: Connection, names: Names, make: Callable[..., AnyRecord]) -> None:
+    """`make` is given the record's `at_ms` and `by`."""
+    async with open_control_log(connection, names.control) as control:
+        record, state = make(at_ms=now_ms(), by=this_operator()), control.state
+        if refusal := state.refusal(record):
+            # Whoever asks for a hold twice has what they wanted.
+            if not (isinstance(record, Hold) and record.segment in state.operator_holds):
+                raise UserError(printable(f"Nothing was changed: {refusal}."))
+            print(printable(f"Nothing to do: {refusal}."))
+            return
+        offset = await control.append(record)
+        for refused in state.refused:
+            if refused.offset == offset:
+                raise UserError(printable(f"Another change came first: {refused.why}."))
+    print(f"Recorded at offset {offset} of {names.control}.")
+    print(printable(_state_in_words(state)))
+    print(printable(await _confirmation(connection, names, offset)))
+
+
+def _state_in_words(state: ControlState) -> str:
+    phases: dict[str, list[str]] = {}
+    for name, segment in state.segments.items():
+        phases.setdefault(state.phase(segment).replace("_", " "), []).append(name)
+    words = [
+        phase if len(phases) == 1 else f"{phase} ({', '.join(segments)})"
+        for phase, segments in phases.items()
+    ]
+    params = state.policy.fingerprint if state.policy else "none"
+    return f"Params: {params}. State: {'; '.join(words)}."
+
+
+async def _confirmation(connection: Connection, names: Names, offset: int) -> str:
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + _CONFIRM_WITHIN_S
+    while True:
+        workers, _ = await recent_reports(connection, names)
+        applied = {
+            worker.worker: role.control_offset >= offset
+            for worker in workers
+            for role in worker.roles
+            if role.role == "decide"
+        }
+        if not applied:
+            return "No decider is running. Each reads the log before its first decision."
+        if all(applied.values()):
+            return f"Every decider has it: {', '.join(applied)}."
+        if loop.time() > deadline:
+            behind = ", ".join(name for name, has_it in applied.items() if not has_it)
+            return f"Not confirmed by {behind}. A decider that loses the log pauses within 10 s."
+        await asyncio.sleep(0.2)

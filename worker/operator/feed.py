@@ -1,0 +1,95 @@
+"""Plays a history into the topics, as a scoring service and an outcome feed would."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from aiokafka import AIOKafkaProducer
+
+from grounded_decision.cases import UNKNOWN, History, Strings
+from grounded_decision.events import encode_evidence, encode_heartbeat, encode_outcomes
+from grounded_decision.loop.ledger import by_partition, pick
+from worker.kafka import topics
+from worker.kafka.connection import Connection
+from worker.kafka.control_log import open_control_log
+from worker.kafka.names import Names
+from worker.kafka.outbox import BUILDER_BYTES, Outbox, delivered
+
+_STEP_S = 0.02
+_HEARTBEAT_EVERY_S = 0.25
+_MAX_CASES_PER_STEP = 20_000
+
+
+@dataclass(frozen=True)
+class Pace:
+    # Cases a second. None is as fast as the broker takes them.
+    rate: float | None
+    outcome_delay_s: float
+
+
+async def what_the_app_reads(connection: Connection, names: Names) -> tuple[Names, tuple[str, ...]]:
+    """Its topics and the fields that its params need, or the defaults if it has never run."""
+    async with connection.open(connection.admin()) as admin:
+        if names.control not in await admin.list_topics():
+            return names, ()
+    async with open_control_log(connection, names.control) as control:
+        policy = control.state.policy
+        return names.as_logged(control.state.topics), policy.field_names if policy else ()
+
+
+async def play(
+    connection: Connection,
+    names: Names,
+    history: History,
+    pace: Pace,
+    on_progress: Callable[[int], None] = lambda cases: None,
+) -> None:
+    async with connection.open(connection.admin()) as admin:
+        need = topics.Need(topics.DEFAULT_PARTITIONS)
+        await topics.create_missing(admin, dict.fromkeys([names.evidence, names.outcomes], need))
+    options = {"enable_idempotence": True, "max_batch_size": BUILDER_BYTES}
+    async with connection.open(connection.producer(**options)) as producer:
+        # How many cases had been sent, at each time whose outcomes are still to go.
+        sent_by: list[tuple[float, int]] = []
+        cases = outcomes = 0
+        began, heartbeat_at = time.monotonic(), 0.0
+        while outcomes < len(history):
+            now, outbox = time.monotonic(), Outbox()
+            due = len(history) if pace.rate is None else int((now - began) * pace.rate) + 1
+            due = min(due, len(history), cases + _MAX_CASES_PER_STEP)
+            if due > cases:
+                part = history.cases.take(slice(cases, due))
+                await _spread(
+                    producer, outbox, names.evidence, part.case_ids, encode_evidence(part)
+                )
+                sent_by.append((now, cases := due))
+            # A heartbeat vouches only for what is due, so it follows all that is.
+            wall_time, overdue = datetime.now(UTC), outcomes
+            while sent_by and sent_by[0][0] + pace.outcome_delay_s <= now:
+                overdue = sent_by.pop(0)[1]
+            if overdue > outcomes:
+                known = history.take(slice(outcomes, overdue))
+                known = known.take(known.action_was_correct != UNKNOWN)
+                ids, values = known.cases.case_ids, encode_outcomes(known)
+                await _spread(producer, outbox, names.outcomes, ids, values)
+                outcomes = overdue
+            await delivered(await outbox.enqueue(producer, {}))
+            if now - heartbeat_at >= _HEARTBEAT_EVERY_S or outcomes == len(history):
+                await producer.send_and_wait(
+                    names.outcomes, encode_heartbeat(wall_time), partition=0
+                )
+                heartbeat_at = now
+            on_progress(cases)
+            if pace.rate is not None or cases == len(history):
+                await asyncio.sleep(now + _STEP_S - time.monotonic())
+
+
+async def _spread(
+    producer: AIOKafkaProducer, outbox: Outbox, topic: str, case_ids: Strings, values: list[bytes]
+) -> None:
+    keys = list(map(str.encode, case_ids.tolist()))
+    for partition, rows in by_partition(keys, len(await producer.partitions_for(topic))):
+        chosen = rows.tolist()
+        outbox.extend(topic, partition, pick(keys, chosen), pick(values, chosen))

@@ -1,0 +1,115 @@
+"""`status` and `params list` for a terminal. Whatever users wrote is shown as plain text."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+from rich.console import Console
+from rich.table import Table
+
+from grounded_decision.loop.control import ControlState, Version
+from worker.operator.overview import TOTALS, Overview
+
+
+def printable(text: str) -> str:
+    """Control characters as escapes, so that they cannot steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def show_overview(overview: Overview) -> None:
+    console, view = _console(), overview.to_dict()
+    console.print(f"{overview.app}: params {view['params'] or 'none'}", style="bold")
+    console.print("Since the start: " + ", ".join(f"{view[name]:,} {name}" for name in TOTALS))
+    if monitor := overview.monitor:
+        console.print(
+            f"Not settled yet: {monitor.pending_cases:,} cases. Outcomes that came late: "
+            f"{monitor.late_outcomes:,}; that found no case: {monitor.unmatched_outcomes:,}."
+        )
+    console.print("Lag: " + ", ".join(f"{topic} {lag:,}" for topic, lag in overview.lag.items()))
+
+    shares = ("target", "observed", "lower_bound", "upper_bound", "act_rate", "label_coverage")
+    titles = ("State", "Risk", "Target", "Seen", "Lower", "Upper", "Acts", "Labels")
+    segment_by = view.get("segment_by")
+    rows = [
+        [
+            *([segment["name"]] if segment_by else []),
+            *(segment[name].replace("_", " ") for name in ("phase", "risk_status")),
+            *(_percent(segment[name]) for name in shares),
+        ]
+        for segment in view["segments"]
+    ]
+    _table(console, [segment_by, *titles] if segment_by else titles, rows)
+
+    notes = list(view["notes"])
+    for segment in view["segments"]:
+        prefix = f"{segment['name']}: " if segment_by else ""
+        notes += [prefix + note for note in segment["notes"]]
+    if notes:
+        console.print()
+    for note in notes:
+        console.print("- " + printable(note))
+
+    rows = [
+        [
+            worker["worker"],
+            worker["role"],
+            worker["not_ready"] or ("ready" if worker["partitions"] else "standing by"),
+            "up to date" if worker["up_to_date"] else f"BEHIND, at {worker['control_offset']}",
+            worker["params"] or "none",
+        ]
+        for worker in view["workers"]
+    ]
+    _table(console, ("Worker", "Role", "State", "Control log", "Params"), rows)
+
+
+def show_versions(control: ControlState) -> None:
+    console = _console()
+    if not control.versions:
+        console.print("No params have been published yet.")
+    rows = [
+        [
+            version.fingerprint,
+            datetime.fromtimestamp(version.at_ms / 1000, UTC).strftime("%Y-%m-%d %H:%M:%S"),
+            version.by,
+            _story(version),
+        ]
+        for version in control.versions
+    ]
+    _table(console, ("Params", "When (UTC)", "By", "What"), rows)
+
+
+def _story(version: Version) -> str:
+    parts = [
+        "awaits approval" if version.origin == "candidate" else version.origin.replace("_", " ")
+    ]
+    if version.segment:
+        parts.append(f"for {version.segment}")
+    if version.act_rate is not None:
+        theirs = _percent(version.incumbent_act_rate)
+        parts.append(f"acts on {_percent(version.act_rate)} against the incumbent's {theirs}")
+    if not version.certified:
+        parts.append("not certified")
+    if version.in_force:
+        parts.append("IN FORCE")
+    return ", ".join(parts)
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _console() -> Console:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+def _table(console: Console, titles: Iterable[str], rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        table = Table(box=None, pad_edge=False)
+        for title in titles:
+            table.add_column(printable(title), overflow="fold")
+        for row in rows:
+            table.add_row(*map(printable, row))
+        console.print()
+        console.print(table)

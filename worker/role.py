@@ -1,0 +1,65 @@
+"""What the three roles have in common, and what each tells its supervisor."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import msgspec
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+
+from worker.config import WorkerConfig
+from worker.kafka.control_log import ControlLog
+from worker.kafka.fetching import Batch
+from worker.kafka.soundings import Soundings
+from worker.kafka.tenure import Position, Tenure
+from worker.reports import RoleReport
+
+
+@dataclass(frozen=True)
+class Context:
+    config: WorkerConfig
+    control: ControlLog
+    soundings: Soundings
+    admin: AIOKafkaAdminClient
+
+
+class Role(ABC):
+    name: ClassVar[str]
+    # While there is no backlog, batches start no closer than this: each commit has a fixed cost.
+    pace_s: ClassVar[float]
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.config = context.config
+        self.names = context.config.names
+        # Committed work only, by metric and label value.
+        self.counters: Counter[tuple[str, str]] = Counter()
+        # Whether `handle` has work to do without new input.
+        self.has_backlog = False
+
+    def take_over(
+        self, committed: Mapping[TopicPartition, Position], oldest: Mapping[TopicPartition, int]
+    ) -> dict[TopicPartition, int]:
+        """The offset to read each newly claimed partition from."""
+        return {partition: at.offset for partition, at in committed.items()}
+
+    @abstractmethod
+    async def handle(self, batch: Batch, tenure: Tenure) -> None:
+        """Processes and commits a batch, which is empty when only time has passed."""
+
+    def release(self) -> None:  # noqa: B027
+        """The partitions were revoked."""
+
+    def close(self) -> None:  # noqa: B027
+        """The process is about to end."""
+
+    def complete(self, report: RoleReport) -> RoleReport:
+        """Adds what is particular to the role."""
+        return report
+
+
+def not_ready(report: RoleReport, why: str) -> RoleReport:
+    return msgspec.structs.replace(report, not_ready=report.not_ready or why)

@@ -1,0 +1,1 @@
+"""The parent process of `run`: set-up, one child for each role, and the HTTP port."""

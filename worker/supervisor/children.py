@@ -1,0 +1,101 @@
+"""One role's process: starting it, hearing its reports, and starting it again when it dies."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from grounded_decision.errors import UserError
+from worker.config import WorkerConfig
+from worker.processes import Exit, spawn
+from worker.reports import REPORT_MAX_AGE_S, RoleReport
+
+# This many crashes within the time end the worker: it must not stay up half dead.
+MAX_CRASHES, CRASH_MEMORY_S = 5, 120
+# A process that has reported nothing for this long is hung, and is killed.
+HUNG_AFTER_S = 120
+_STOP_TIMEOUT_S = 25
+_REPORTS = msgspec.json.Decoder(RoleReport)
+log = logging.getLogger(__name__)
+
+
+class Child:
+    def __init__(self, role: str, config: WorkerConfig, on_report: Callable[[], None]) -> None:
+        self.role, self._config, self._on_report = role, config, on_report
+        self._process: asyncio.subprocess.Process | None = None
+        self._stopping = asyncio.Event()
+        self._last = RoleReport(role, not_ready="starting")
+        self._heard_at = time.monotonic()
+        self._earlier_counts: Counter[tuple[str, str]] = Counter()
+        self.restarts = 0
+
+    @property
+    def report(self) -> RoleReport:
+        if time.monotonic() - self._heard_at > REPORT_MAX_AGE_S and self._last.not_ready is None:
+            return RoleReport(self.role, not_ready="not responding")
+        return self._last
+
+    @property
+    def counters(self) -> Counter[tuple[str, str]]:
+        """Since the worker started, through any restarts of the role."""
+        counts = self._earlier_counts.copy()
+        counts.update({(name, label): count for name, label, count in self._last.counters})
+        return counts
+
+    async def keep_running(self) -> None:
+        """Returns once stopped, and raises if the role cannot go on."""
+        crashes: list[float] = []
+        pause_s = 0.0
+        while not self._stopping.is_set():
+            started_at = time.monotonic()
+            status, now = await self._run_once(), time.monotonic()
+            if self._stopping.is_set():
+                return
+            if status == Exit.REFUSED:
+                raise UserError(f"The {self.role} role stopped, for the reason logged above.")
+            if status != Exit.INTERRUPTED:
+                crashes = [at for at in crashes if now - at < CRASH_MEMORY_S] + [now]
+                if len(crashes) >= MAX_CRASHES:
+                    raise UserError(f"The {self.role} role keeps crashing; see the log above.")
+            pause_s = 0.1 if now - started_at > 15 else min(max(2 * pause_s, 0.1), 3)
+            log.warning("The %s role ended with status %d; starting it again.", self.role, status)
+            self.restarts += 1
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), pause_s)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if (process := self._process) and process.returncode is None:
+            process.terminate()
+            asyncio.get_running_loop().call_later(_STOP_TIMEOUT_S, self._kill)
+
+    def _kill(self) -> None:
+        if self._process and self._process.returncode is None:
+            self._process.kill()
+
+    async def _run_once(self) -> int:
+        process = self._process = await spawn("worker.role_process", (self.role, self._config))
+        assert process.stdout is not None
+        if self._stopping.is_set():
+            self.stop()
+        try:
+            while line := await asyncio.wait_for(process.stdout.readline(), HUNG_AFTER_S):
+                if line.endswith(b"\n"):
+                    self._hear(_REPORTS.decode(line))
+        except TimeoutError:
+            log.error("The %s role has been silent for %d s.", self.role, HUNG_AFTER_S)
+            self._kill()
+        status = await process.wait()
+        self._earlier_counts = self.counters
+        self._hear(
+            RoleReport(self.role, not_ready="stopped" if self._stopping.is_set() else "restarting")
+        )
+        return status
+
+    def _hear(self, report: RoleReport) -> None:
+        self._last, self._heard_at = report, time.monotonic()
+        self._on_report()
