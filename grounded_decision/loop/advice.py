@@ -6,7 +6,7 @@ from grounded_decision.cases import Ints
 from grounded_decision.durations import format_duration
 from grounded_decision.loop.control import ControlState
 from grounded_decision.loop.feed import Feed
-from grounded_decision.loop.lifecycle import LARGEST_SAMPLE, Episode, Segment
+from grounded_decision.loop.lifecycle import LARGEST_SAMPLE, Segment
 from grounded_decision.loop.status import EpisodeStatus
 from grounded_decision.loop.tally import (
     HELD_LABELLED,
@@ -78,14 +78,8 @@ def _stale_cause(feed: Feed) -> str:
     return f"the outcome feed has gone too long without {sign}. Check what writes to it."
 
 
-def on_segment(
-    control: ControlState, segment: Segment, episode: EpisodeStatus | None, recent: Ints
-) -> list[str]:
-    return [
-        *_on_holding(control, segment),
-        *_on_relearning(control, segment, episode, recent),
-        *_on_labels(control, recent),
-    ]
+def on_segment(control: ControlState, segment: Segment, episode: EpisodeStatus | None) -> list[str]:
+    return _on_holding(control, segment) + _on_relearning(control, segment, episode)
 
 
 def _on_holding(control: ControlState, segment: Segment) -> list[str]:
@@ -114,10 +108,10 @@ def _on_holding(control: ControlState, segment: Segment) -> list[str]:
 
 
 def _on_relearning(
-    control: ControlState, segment: Segment, status: EpisodeStatus | None, recent: Ints
+    control: ControlState, segment: Segment, status: EpisodeStatus | None
 ) -> list[str]:
     episode, settings = segment.episode, control.settings
-    needed = segment.alarm is not None or not control.certified(segment.name)
+    needed = control.needs_params(segment)
     if settings is None or control.target is None:
         return []
     if episode is None or status is None:
@@ -144,15 +138,13 @@ def _on_relearning(
         )
     if needed and (failure := episode.last_failure):
         notes.append(f"Attempt {failure.number} did not succeed: {failure.detail}")
-    if needed and (why := obstacle(control, episode, recent)):
-        notes.append(why)
     return notes
 
 
-def obstacle(control: ControlState, episode: Episode, recent: Ints) -> str | None:
-    """Why this episode cannot succeed as things stand, and the way out."""
-    settings, target = control.settings, control.target
-    if settings is None or target is None:
+def obstacle(control: ControlState, segment: Segment, recent: Ints) -> str | None:
+    """Why an episode that is needed cannot succeed as things stand, and the way out."""
+    settings, target, episode = control.settings, control.target, segment.episode
+    if not (settings and target and episode and control.needs_params(segment)) or episode.candidate:
         return None
     if episode.exhausted:
         return (
@@ -165,15 +157,16 @@ def obstacle(control: ControlState, episode: Episode, recent: Ints) -> str | Non
     if held >= _ENOUGH_CASES and too_many:
         return (
             f"Re-learning is unlikely to succeed: {percent(missing)} of held cases get no outcome. "
-            "Report outcomes for held cases too, or label a sample of all cases (--audit-rate). "
-            "Failing that, `learn` from a labelled history and publish the result."
+            "Report outcomes for held cases too, or label a sample of all cases (--audit-rate)"
+            + (". " if missing == 1 else "; if chance decides which, use --missing-at-random. ")
+            + "Failing that, `learn` from a labelled history and publish the result."
         )
     if episode.last_failure and episode.last_failure.result == "refused":
         return "Label a random sample of all cases (--audit-rate) in place of --missing-at-random."
     return None
 
 
-def _on_labels(control: ControlState, recent: Ints) -> list[str]:
+def on_labels(control: ControlState, recent: Ints) -> list[str]:
     settings, target, cases = control.settings, control.target, int(counted(recent))
     if settings is None or target is None or cases < _ENOUGH_CASES:
         return []

@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from grounded_decision.errors import UserError
+from grounded_decision.errors import NewerFormatError, UserError
 from grounded_decision.learn.policy import Policy
 from grounded_decision.learn.target import RiskMeasure, RiskTarget
 from grounded_decision.loop import transitions
@@ -31,7 +31,6 @@ from grounded_decision.loop.records import (
     EpisodeOpened,
     Hold,
     MonitorRecord,
-    NewerFormatError,
     Promotion,
     Publish,
     Relearn,
@@ -141,6 +140,10 @@ class ControlState:
 
     def certified(self, name: str) -> bool:
         return self.policy is not None and self.policy.segments[name].certified
+
+    def needs_params(self, segment: Segment) -> bool:
+        """Whether any certified params would be better than those in force."""
+        return segment.alarm is not None or not self.certified(segment.name)
 
     def operator_hold(self, name: str) -> Hold | None:
         return self.operator_holds.get(None) or self.operator_holds.get(name)

@@ -34,6 +34,7 @@ class Feed:
         reached = settled_through or first_cohort
         stale = join_is_behind = False
         if settings and reached:
+            # Well above the few watermark intervals by which a healthy join trails the clock.
             grace_ms = max(settings.outcome_window_ms // 10, 10 * SECOND_MS)
             stale = now_ms > reached + settings.cohort_ms + settings.outcome_window_ms + grace_ms
             join_is_behind = now_ms > watermark + grace_ms

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from grounded_decision.errors import UserError
+from grounded_decision.errors import NewerFormatError, UserError
 from grounded_decision.loop.settings import Settings
 
 FORMAT = 1
@@ -123,10 +123,6 @@ AnyRecord = (
     | Promotion
     | Candidate
 )
-
-
-class NewerFormatError(UserError):
-    pass
 
 
 class _Header(msgspec.Struct):

@@ -103,8 +103,8 @@ def finished_record(
     failure, detail = result.failure, result.detail
     segment = control.segments.get(attempt.segment)
     if result.params is not None and segment is not None:
-        needed = segment.alarm is not None or not control.certified(segment.name)
-        if needed or result.act_rate - result.incumbent_act_rate >= WORTHWHILE_GAIN - 1e-12:
+        gain = result.act_rate - result.incumbent_act_rate
+        if control.needs_params(segment) or gain >= WORTHWHILE_GAIN - 1e-12:
             manual = (control.settings or attempt.settings).promote == "manual"
             return (Candidate if manual else Promotion)(
                 at_ms=now_ms,

@@ -1,5 +1,6 @@
 """The cases that an attempt learns from, chosen without a look at what their outcomes were."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from grounded_decision.cases import UNKNOWN, Bools, History, Ints
 from grounded_decision.loop.attempt import Attempt
 from grounded_decision.loop.counts import IS_ACT, Kind, SettledCases
+from grounded_decision.loop.settings import Settings
 from grounded_decision.loop.watch import PRIOR_CASES
 
 
@@ -55,6 +57,18 @@ def select_sample(attempt: Attempt, batches: Iterable[SettledCases]) -> Sample:
         sample.offer(batch, wanted & fresh)
         prior.offer(batch, wanted & ~fresh)
     return Sample(sample.history(), prior.history(), coverage.reshape(2, 2))
+
+
+def settled_history(
+    batches: Iterable[SettledCases], settings: Settings
+) -> tuple[History | None, int]:
+    """Every case that counts, once, as learning would read it; and how many had no outcome."""
+    kept, missing = _Front(sys.maxsize, direction=1), set()
+    for batch in batches:
+        wanted, known = batch.kind < Kind.HELD_UNCOUNTED, _labelled(batch)
+        missing.update(batch.history.cases.case_ids[wanted & ~known].tolist())
+        kept.offer(batch, wanted & known if settings.missing_at_random else wanted)
+    return kept.history(), len(missing)
 
 
 def _labelled(cases: SettledCases) -> Bools:

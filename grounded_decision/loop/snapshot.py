@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from grounded_decision.cases import Ints
-from grounded_decision.errors import UserError
+from grounded_decision.errors import NewerFormatError, UserError
 from grounded_decision.loop.tally import COLUMNS
 from grounded_decision.loop.watch import Watch
 
@@ -42,7 +42,7 @@ def encode(settled: Settled) -> bytes:
 
 def decode(snapshot: bytes) -> Settled:
     if snapshot and snapshot[0] > FORMAT:
-        raise UserError(
+        raise NewerFormatError(
             f"The monitor's snapshot has format {snapshot[0]} and this release reads up to "
             f"{FORMAT}: upgrade grounded-decision."
         )

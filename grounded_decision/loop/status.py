@@ -56,6 +56,8 @@ class SegmentStatus(msgspec.Struct, frozen=True, kw_only=True):
     candidate: Version | None
     # Plain sentences: why it holds, what re-learning waits for, what to do.
     notes: list[str]
+    # Those of the notes that call for a change to the labels or the options.
+    remedies: list[str]
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):

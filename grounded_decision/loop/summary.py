@@ -19,7 +19,9 @@ def segment_status(
     control: ControlState, segment: Segment, measured: Measured, lower_bound: float, stale: bool
 ) -> SegmentStatus:
     target, phase = control.target, control.phase(segment)
-    episode = _episode_status(control, segment, measured)
+    obstacle = advice.obstacle(control, segment, measured.recent)
+    episode = _episode_status(segment, measured, stuck=obstacle is not None)
+    remedies = [obstacle] if obstacle else advice.on_labels(control, measured.recent)
     risk: RiskStatus
     if segment.alarm:
         risk = "above_target"
@@ -47,18 +49,16 @@ def segment_status(
         episode=episode,
         attempts=dict(segment.attempts),
         candidate=control.candidate(segment.name),
-        notes=advice.on_segment(control, segment, episode, measured.recent),
+        notes=advice.on_segment(control, segment, episode) + remedies,
+        remedies=remedies,
     )
 
 
-def _episode_status(
-    control: ControlState, segment: Segment, measured: Measured
-) -> EpisodeStatus | None:
+def _episode_status(segment: Segment, measured: Measured, stuck: bool) -> EpisodeStatus | None:
     episode = segment.episode
     if episode is None:
         return None
     more = episode.last_number < len(SAMPLE_SIZES)
-    needed = (segment.alarm or not control.certified(segment.name)) and not episode.candidate
     return EpisodeStatus(
         cause=episode.cause,
         opened_at_ms=episode.opened_at_ms,
@@ -67,7 +67,7 @@ def _episode_status(
         attempt=episode.last_number,
         running=episode.running is not None,
         next_attempt_cases=SAMPLE_SIZES[episode.last_number] if more else None,
-        stuck=bool(needed and advice.obstacle(control, episode, measured.recent)),
+        stuck=stuck,
     )
 
 

@@ -268,8 +268,8 @@ def _open(state: ControlState, segment: Segment, record: records.Record, cause: 
 def _open_repairs(state: ControlState, record: records.Record) -> None:
     """Open an episode for each segment that cannot act without one."""
     if state.settings and state.settings.relearn and state.target:
-        for name, segment in state.segments.items():
-            if segment.episode is None and (segment.alarm or not state.certified(name)):
+        for segment in state.segments.values():
+            if segment.episode is None and state.needs_params(segment):
                 _open(state, segment, record, "alarm" if segment.alarm else "cold_start")
 
 

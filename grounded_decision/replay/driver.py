@@ -1,0 +1,187 @@
+"""Drives the worker's own decider, join, monitor and re-learning job, one batch at a time.
+
+Before each batch the loop learns all that had arrived by the batch's first case, and nothing more.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from grounded_decision.cases import UNKNOWN, History
+from grounded_decision.errors import UserError
+from grounded_decision.learn.policy import Policy
+from grounded_decision.loop import relearn
+from grounded_decision.loop.control import ControlState
+from grounded_decision.loop.counts import IS_ACT, SettledCases
+from grounded_decision.loop.decider import Decider
+from grounded_decision.loop.join import Join, MemoryStore
+from grounded_decision.loop.ledger import Entry, Life, Outcomes, Watermark, cohort_of
+from grounded_decision.loop.monitor import Monitor
+from grounded_decision.loop.records import (
+    AnyRecord,
+    Approve,
+    Candidate,
+    Configure,
+    Publish,
+    encode_record,
+)
+from grounded_decision.loop.settings import Settings
+from grounded_decision.replay.result import Bounds, Replay
+from grounded_decision.replay.schedule import Schedule
+
+STEPS = 2000
+# How many times the bounds are noted for a report.
+CHART_POINTS = 300
+
+
+def check_start(settings: Settings, policy: Policy | None) -> None:
+    if policy is None and settings.max_risk is None:
+        raise UserError("Give --params, or --max-risk to start without any.")
+
+
+def replay(
+    history: History,
+    settings: Settings,
+    policy: Policy | None = None,
+    *,
+    outcome_delay_ms: int | None = None,
+    held_outcomes: bool = True,
+    with_bounds: bool = False,
+    steps: int | None = None,
+    progress: Callable[[int], None] = lambda _cases: None,
+) -> Replay:
+    """Without a `policy` it is a cold start. Without a delay, outcomes come at `outcome_at`.
+
+    With `held_outcomes` off, the loop never hears what became of a held case, unless it is audited.
+    """
+    check_start(settings, policy)
+    schedule = Schedule.of(history, settings, outcome_delay_ms, steps or STEPS)
+    times = schedule.history.timestamp_ms
+    loop = _Loop(schedule, settings, held_outcomes)
+    loop.start(policy, int(times[0]))
+    bounds = []
+    every = -(-len(schedule.edges) // CHART_POINTS)
+    for step, (start, end) in enumerate(pairwise(schedule.edges.tolist())):
+        now_ms = int(times[start])
+        records = len(loop.log)
+        loop.catch_up(now_ms)
+        if with_bounds and (step % every == 0 or len(loop.log) > records or end == len(times)):
+            bounds.append(Bounds.of(loop.monitor.status(loop.control, now_ms)))
+        loop.relearn(now_ms)
+        loop.decide(start, end)
+        progress(end)
+    # The last outcomes may still raise an alarm. New params would have nothing left to decide.
+    end_ms = int(times[-1]) + settings.outcome_window_ms + 2 * settings.cohort_ms
+    loop.catch_up(end_ms)
+    return Replay(
+        history=schedule.history,
+        settings=settings,
+        initial=policy,
+        control=loop.control,
+        status=loop.monitor.status(loop.control, end_ms),
+        log=loop.log,
+        segment=loop.decided.segment,
+        acted=IS_ACT[loop.decided.kind],
+        late_outcomes=int(schedule.late.sum()),
+        held_outcomes=held_outcomes,
+        steps=len(schedule.edges) - 1,
+        bounds=bounds,
+    )
+
+
+class _Loop:
+    def __init__(self, schedule: Schedule, settings: Settings, held_outcomes: bool) -> None:
+        self._schedule, self._settings, self._held_outcomes = schedule, settings, held_outcomes
+        self.control = ControlState()
+        self.log: list[AnyRecord] = []
+        self.monitor = Monitor(partitions=1)
+        self._decider = Decider(self.control)
+        self._join = Join(MemoryStore())
+        self._ledger: list[Entry] = []
+        self._arrived = 0
+        history, count = schedule.history, len(schedule.history)
+        self._ids = np.empty(count, object)
+        self._reported = np.ones(count, bool)
+        # Filled in as the replay goes. Its settled part is what the join would have published.
+        self.decided = SettledCases(
+            replace(history, action_was_correct=np.full(count, UNKNOWN, np.int8)),
+            np.asarray(cohort_of(history.timestamp_ms, settings.cohort_ms)),
+            np.zeros(count, np.int64),
+            np.zeros(count, np.int16),
+            np.zeros(count, np.uint8),
+        )
+
+    def start(self, policy: Policy | None, now_ms: int) -> None:
+        self._append(
+            Configure(
+                at_ms=now_ms, by="replay", settings=self._settings, audit_key="replay", topics={}
+            )
+        )
+        if policy is not None:
+            publish = Publish(at_ms=now_ms, by="replay", params=msgspec.Raw(policy.to_json()))
+            if refusal := self.control.refusal(publish):
+                raise UserError(refusal)
+            self._append(publish)
+
+    def decide(self, start: int, end: int) -> None:
+        history, rows = self._schedule.history, slice(start, end)
+        decided = self._decider.decide(history.cases.take(rows), history.timestamp_ms[rows])
+        entries = decided.entries
+        self._ledger.append(entries)
+        self._ids[rows] = entries.case_ids
+        for name in ("activation", "segment", "kind"):
+            getattr(self.decided, name)[rows] = entries.rows[name]
+        if not self._held_outcomes:
+            audited = False if decided.audit is None else decided.audit
+            self._reported[rows] = (decided.reasons == 0) | audited
+
+    def catch_up(self, now_ms: int) -> None:
+        """Deliver the outcomes from before this time, settle, and let the monitor look."""
+        settings, join = self._settings, self._join
+        self._deliver_outcomes(now_ms)
+        rule = (now_ms, settings.outcome_window_ms, settings.cohort_ms)
+        self._ledger += [
+            Life(now_ms, now_ms, heartbeat=True),
+            Watermark("evidence", [0], 1, *rule),
+            Watermark("outcomes", [0], 1, *rule),
+        ]
+        join.apply(enumerate(self._ledger, join.offset), join.offset + len(self._ledger))
+        self._ledger = []
+        while True:
+            report = join.report()
+            join.published(report)
+            self.monitor.update(0, report.counts, report.progress)
+            if report.checkpoint.archived_through == report.checkpoint.settled_through:
+                break
+        for record in self.monitor.step(self.control, now_ms):
+            self._append(record)
+
+    def _deliver_outcomes(self, now_ms: int) -> None:
+        schedule = self._schedule
+        due = slice(self._arrived, int(np.searchsorted(schedule.arrival_ms, now_ms)))
+        self._arrived = due.stop
+        reported = self._reported[schedule.arrivals[due]]
+        rows, times = schedule.arrivals[due][reported], schedule.arrival_ms[due][reported]
+        if len(rows):
+            correct = schedule.history.action_was_correct[rows]
+            self.decided.history.action_was_correct[rows] = correct
+            cohort = cohort_of(times, self._settings.cohort_ms)
+            self._ledger.append(Outcomes.of(self._ids[rows].tolist(), correct == 1, times, cohort))
+
+    def relearn(self, now_ms: int) -> None:
+        for attempt in self.monitor.due_attempts(self.control):
+            cohorts = (attempt.since_cohort, attempt.through_cohort + 1)
+            start, end = np.searchsorted(self.decided.cohort, cohorts).tolist()
+            sample = relearn.select_sample(attempt, [self.decided.take(slice(start, end))])
+            self._append(relearn.started_record(attempt, sample, self.control, now_ms))
+            result = relearn.run_attempt(attempt, sample)
+            self._append(relearn.finished_record(attempt, result, self.control, now_ms))
+            if isinstance(self.log[-1], Candidate):
+                self._append(Approve(at_ms=now_ms, by="replay"))
+
+    def _append(self, record: AnyRecord) -> None:
+        self.control.apply(len(self.log), encode_record(record))
+        self.log.append(record)

@@ -1,0 +1,205 @@
+"""What a replay found, and its summary."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from grounded_decision.cases import UNKNOWN, Bools, History, Rows
+from grounded_decision.gate import Gate
+from grounded_decision.learn.policy import Policy
+from grounded_decision.learn.target import RiskTarget
+from grounded_decision.loop.advice import percent
+from grounded_decision.loop.control import ControlState
+from grounded_decision.loop.lifecycle import SAMPLE_SIZES
+from grounded_decision.loop.records import Alarm, AnyRecord, Certified
+from grounded_decision.loop.settings import Settings
+from grounded_decision.loop.status import Status
+from grounded_decision.loop.watch import share
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    """What the monitor showed at one moment, by segment. NaN where it had too few trials."""
+
+    at_ms: int
+    lower: list[float]
+    upper: list[float]
+
+    @classmethod
+    def of(cls, status: Status) -> Self:
+        return cls(
+            status.at_ms,
+            [segment.lower_bound for segment in status.segments],
+            [segment.upper_bound if segment.trials else np.nan for segment in status.segments],
+        )
+
+
+class Score(msgspec.Struct, frozen=True, kw_only=True):
+    """In hindsight: by every outcome in the file, whether or not the loop heard of it in time."""
+
+    cases: int
+    acts: int
+    errors: int
+    outcomes: int
+    act_rate: float | None
+    # By the target's measure, leaving out acts that have no outcome.
+    error_rate: float | None
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True):
+    at_ms: int
+    kind: Literal["alarm", "promotion"]
+    segment: str
+    detail: str
+
+
+class SegmentSummary(Score, frozen=True, kw_only=True):
+    name: str
+    alarms: int
+    promotions: int
+    frozen: Score | None
+
+
+class Summary(Score, frozen=True, kw_only=True):
+    """The object that `replay --json` prints."""
+
+    alarms: int
+    promotions: int
+    late_outcomes: int
+    max_risk: float
+    measure: str
+    # The first params, never replaced and never held. None after a cold start.
+    frozen: Score | None
+    segments: list[SegmentSummary]
+    events: list[Event]
+    # The params in force at the end.
+    params: str | None
+    notes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replay:
+    # In time order, as are `segment` and `acted`.
+    history: History
+    segment: NDArray[np.int16]
+    acted: Bools
+    settings: Settings
+    initial: Policy | None
+    # The control log, and the state and status at its end.
+    log: list[AnyRecord]
+    control: ControlState
+    status: Status
+    late_outcomes: int
+    held_outcomes: bool
+    steps: int
+    bounds: list[Bounds]
+
+    @property
+    def target(self) -> RiskTarget:
+        target = self.control.target
+        assert target is not None
+        return target
+
+    @cached_property
+    def frozen_acted(self) -> Bools | None:
+        if self.initial is None:
+            return None
+        acted: Bools = Gate(self.initial).reasons(self.history.cases, self.segment) == 0
+        return acted
+
+    def errors_and_trials(self, acted: Bools, rows: Rows) -> tuple[Bools, Bools]:
+        """For each of the rows, whether it is an error and whether it is a trial."""
+        acted, correct = acted[rows], self.history.action_was_correct[rows]
+        known = correct != UNKNOWN
+        if silent := self.settings.silence_means_correct:
+            known |= self.history.cases.actions.take(rows).isin(silent)
+        return acted & (correct == 0), np.where(acted, known, self.target.counts_holds)
+
+    def score(self, acted: Bools, rows: Rows) -> Score:
+        errors, trials = self.errors_and_trials(acted, rows)
+        acts = int(acted[rows].sum())
+        return Score(
+            cases=len(errors),
+            acts=acts,
+            errors=int(errors.sum()),
+            outcomes=int((self.history.action_was_correct[rows] != UNKNOWN).sum()),
+            act_rate=share(acts, len(errors)),
+            error_rate=share(errors.sum(), trials.sum()),
+        )
+
+    @cached_property
+    def summary(self) -> Summary:
+        frozen, everything = self.frozen_acted, slice(None)
+        segments = []
+        for index, segment in enumerate(self.status.segments):
+            rows = np.flatnonzero(self.segment == index)
+            segments.append(
+                SegmentSummary(
+                    **msgspec.structs.asdict(self.score(self.acted, rows)),
+                    name=segment.name,
+                    alarms=segment.alarms,
+                    promotions=segment.promotions,
+                    frozen=None if frozen is None else self.score(frozen, rows),
+                )
+            )
+        return Summary(
+            **msgspec.structs.asdict(self.score(self.acted, everything)),
+            alarms=self.status.alarms,
+            promotions=self.status.promotions,
+            late_outcomes=self.late_outcomes,
+            max_risk=self.target.max_risk,
+            measure=self.target.measure,
+            frozen=None if frozen is None else self.score(frozen, everything),
+            segments=segments,
+            events=[_event(record) for record in self.log if isinstance(record, Alarm | Certified)],
+            params=self.status.params,
+            notes=self._notes(),
+        )
+
+    def _notes(self) -> list[str]:
+        notes, times = [], self.history.timestamp_ms
+        if self.late_outcomes:
+            notes.append(
+                f"{self.late_outcomes:,} outcomes came after the outcome window, so the monitor "
+                "and re-learning treated them as missing. Lengthen --outcome-window."
+            )
+        if times[-1] - times[0] < self.settings.outcome_window_ms:
+            notes.append(
+                "The history is shorter than the outcome window, so no case settled in time for "
+                "re-learning. Replay a longer history."
+            )
+        if self.settings.promote == "manual":
+            notes.append("Each candidate was approved at once. A real operator takes longer.")
+        if unseen := int((self.segment < 0).sum()):
+            notes.append(f"{unseen:,} cases were held because the params have no segment for them.")
+        return notes + self._notes_on_the_end()
+
+    def _notes_on_the_end(self) -> list[str]:
+        notes, segments = [], self.status.segments
+        for segment in segments:
+            which = f"Segment {segment.name!r}" if self.status.segment_by else "The loop"
+            if segment.holding and (episode := segment.episode):
+                notes.append(
+                    f"{which} was still holding when the history ended: {episode.attempt} "
+                    f"re-learning attempts on up to {episode.cases:,} cases had certified nothing."
+                )
+            elif segment.holding:
+                notes.append(f"{which} was still holding when the history ended.")
+        # Where labels are missing, it is the same trouble in each segment.
+        remedies = next((segment.remedies for segment in segments if segment.remedies), [])
+        return notes + remedies
+
+
+def _event(record: Alarm | Certified) -> Event:
+    if isinstance(record, Alarm):
+        detail = f"The error rate was shown to be at least {percent(record.lower_bound)}."
+        return Event(at_ms=record.at_ms, kind="alarm", segment=record.segment, detail=detail)
+    detail = (
+        f"Attempt {record.number} certified new params on {SAMPLE_SIZES[record.number - 1]:,} "
+        f"cases. They act on {percent(record.act_rate)} of those."
+    )
+    return Event(at_ms=record.at_ms, kind="promotion", segment=record.segment, detail=detail)

@@ -1,0 +1,79 @@
+"""A control log in memory, and small params to put in it."""
+
+import msgspec
+
+from grounded_decision.learn.params import LearnedParameters
+from grounded_decision.learn.policy import Policy
+from grounded_decision.loop.control import Configure, ControlState, Publish, encode_record
+from grounded_decision.loop.settings import DAY_MS, Settings
+
+START_MS = 20_000 * DAY_MS
+
+
+def learned(acts_below=0.5, max_risk=0.05, certified=True, measure="error_rate_among_acts"):
+    """Params that act on "allow" where the score is at most `acts_below`, a multiple of 0.01."""
+    counts = {"cases": 1000, "acts": 500, "errors": 5, "error_rate_upper_bound": 0.03}
+    alpha = round(1 - acts_below, 2) + 0.005
+    return LearnedParameters.from_dict(
+        {
+            "status": "certified" if certified else "no_safe_configuration",
+            "parameters": {
+                "reconstruction_margin": -2.0 if certified else 1e12,
+                "operational_fk_prefactor": 0.0,
+                "conformal_alpha": alpha,
+                "decision_line": None,
+                "calibration_scores": {"allow": [step / 100 for step in range(1, 100)]},
+            },
+            "provenance": {
+                "target": {"max_risk": max_risk, "confidence": 0.95, "measure": measure},
+                "grid": {
+                    "reconstruction_margins": [-2.0],
+                    "window_prefactors": [0.0],
+                    "decision_lines": [None],
+                    "conformal_alphas": [alpha],
+                },
+                "seed": 0,
+                "risk_split": counts,
+                "holdout": counts,
+                "split_sizes": {"calibration": 99, "risk": 1000, "holdout": 1000},
+                "configurations_tried": 1,
+                "configurations_certified": int(certified),
+                "minimum_risk_cases_needed": 59,
+                "dataset_fingerprint": "data@000000000000",
+                "warnings": [],
+            },
+        }
+    )
+
+
+def policy(*segments, **options):
+    if not segments:
+        return Policy.of(learned(**options))
+    return Policy({name: learned(**options) for name in segments}, "country")
+
+
+class ControlLog:
+    def __init__(self, params=None, outcome_window_ms=DAY_MS, **settings):
+        self.state, self.payloads, self.now_ms = ControlState(), [], START_MS
+        self.configure(outcome_window_ms=outcome_window_ms, **settings)
+        if params is not None:
+            self.publish(params)
+
+    def append(self, record):
+        payload = record if isinstance(record, bytes | None) else encode_record(record)
+        self.state.apply(len(self.payloads), payload)
+        self.payloads.append(payload)
+
+    def operator(self, kind, **fields):
+        self.append(kind(at_ms=self.now_ms, by="ada", **fields))
+
+    def monitor(self, kind, **fields):
+        defaults = {"at_ms": self.now_ms, "based_on": self.state.offset, "segment": ""}
+        self.append(kind(**(defaults | fields)))
+
+    def configure(self, audit_key="key", outcome_window_ms=DAY_MS, **settings):
+        settings = Settings(outcome_window_ms=outcome_window_ms, **settings)
+        self.operator(Configure, settings=settings, audit_key=audit_key, topics={})
+
+    def publish(self, params, **fields):
+        self.operator(Publish, params=msgspec.Raw(params.to_json()), **fields)
