@@ -98,7 +98,6 @@ class Gate:
         cells = rows * width + cases.actions.lookup(self._action_index, width - 1).astype(np.intp)
         score, n, degree, lambda_hat, p_hat, own_line, support = cases.evidence
 
-        masks: NDArray[np.uint16]
         masks = (score > self._highest_score.take(cells)) * _BIT[Reason.UNUSUAL_CASE]
         # Invalid values may overflow or give NaN; their result is overwritten below.
         with np.errstate(all="ignore"):
@@ -119,13 +118,13 @@ class Gate:
             masks |= ~supported * _BIT[Reason.LOW_SUPPORT]
 
         refusals = self._refusal.take(cells)
-        masks = masks * (refusals == 0) | refusals
+        reasons: NDArray[np.uint16] = masks * (refusals == 0) | refusals
         invalid = invalid_evidence(cases)
         outside_unit = (score < 0) | (score > 1)
         if outside_unit.any():
             invalid |= outside_unit & self._unit_scores[rows]
-        masks[invalid] = BIT[Reason.INVALID_EVIDENCE]
-        return masks
+        reasons[invalid] = BIT[Reason.INVALID_EVIDENCE]
+        return reasons
 
     def held_by_reason(self, cases: Cases) -> dict[Reason, int]:
         """How many of the cases each reason holds. A case can have several."""

@@ -1,13 +1,14 @@
 """The learner's warnings. Each names a cause and a remedy."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from statistics import NormalDist
 
 import numpy as np
 
 from grounded_decision.cases import UNKNOWN, Bools, History
 from grounded_decision.checks import conformal_p_value, is_usual
+from grounded_decision.learn.calibration import CalibrationResult
 from grounded_decision.learn.explain import listed, percent
 from grounded_decision.learn.run import Candidates
 
@@ -51,10 +52,8 @@ def on_history(history: History, invalid: Bools) -> Iterator[str]:
         )
 
 
-def on_calibration(
-    own_scores: Mapping[str, int], kept: Mapping[str, int], pooled: bool, alpha: float
-) -> Iterator[str]:
-    """`own_scores` counts each action's right calibration cases, and `kept` those in the params."""
+def on_calibration(calibration: CalibrationResult, alpha: float) -> Iterator[str]:
+    kept = {action: len(scores) for action, scores in calibration.scores.items()}
     if none := [action for action, count in kept.items() if not count]:
         yield (
             f"No calibration scores for {listed(none)}: the unusual-case check passes every such "
@@ -67,8 +66,8 @@ def on_calibration(
             f"Too few calibration scores for {listed(few)}: at alpha {alpha:g} the unusual-case "
             f"check can hold nothing with fewer than {math.ceil(1 / alpha) - 1:,}. Add history."
         )
-    rare = [a for a, count in own_scores.items() if count < _FEW_SCORES and a not in none + few]
-    if pooled and rare:
+    rare = [action for action, count in calibration.right_cases.items() if count < _FEW_SCORES]
+    if calibration.pooled and len(kept) > 1 and rare and not (none or few):
         yield (
             f"Too few calibration scores for {listed(rare)} to judge by themselves: the "
             "certificate is an average over all actions. To bound each, segment by proposed_action."
@@ -85,7 +84,7 @@ def on_failure(
     sequence: bool,
 ) -> Iterator[str]:
     """Why nothing was certified. `needed` is the fewest trials that can pass at `level`."""
-    risk, growth = candidates.max_risk, cases / max(risk_cases, 1)
+    risk, growth = candidates.max_risk, max(cases, 1) / max(risk_cases, 1)
     if risk_cases < needed:
         yield (
             f"Too little history: certifying {percent(risk)} needs at least {needed:,} cases in "

@@ -60,13 +60,10 @@ def learn_then_test(
     totals = matrix.sum(axis=0, dtype=np.float64)
     errors, trials = np.ceil(totals).astype(np.int64), np.full(count, cases)
     p_values = _p_values(bound, totals, errors, cases, target.max_risk)
-    logs = tails.log_tails(errors, trials, target.max_risk)
 
     def passes(columns: Ints, level: Fraction) -> Bools:
         if bound == "binomial":
-            return tails.at_most(
-                errors[columns], trials[columns], target.max_risk, level, logs[columns]
-            )
+            return tails.at_most(errors[columns], trials[columns], target.max_risk, level)
         nearest = float(level)
         return p_values[columns] <= (math.nextafter(nearest, 0) if nearest > level else nearest)
 
@@ -75,7 +72,7 @@ def learn_then_test(
     elif procedure == "holm":
         tests = procedures.holm(np.argsort(p_values, kind="stable"), target.significance, passes)
     else:
-        tests = procedures.fixed_sequence(np.arange(count), target.significance, passes)
+        tests = procedures.fixed_sequence([np.arange(count)], target.significance, passes)
     return LossTest(p_values, np.sort(tests.indices[tests.certified]))
 
 

@@ -20,34 +20,28 @@ from grounded_decision.learn.grid import ParameterGrid
 
 # Few enough cases that a chunk's intermediate arrays stay in the processor's cache.
 _CHUNK = 1 << 14
+# The place of the alphas among a cell's four coordinates.
+ALPHA_AXIS = 2
 
 
-def count_acts(
+def count_cells(
     cases: Cases,
     groups: NDArray[np.int8],
     group_count: int,
     grid: ParameterGrid,
     calibration: CalibrationScores,
 ) -> Ints:
-    """How many cases of each group each candidate acts on, as [group, grid index].
+    """Cases by group, decision line, and how many margins, prefactors, alphas and supports pass.
 
-    Cases whose group is `group_count` are left out.
+    Those whose group is `group_count` are left out.
     """
-    axes = (
-        grid.reconstruction_margins,
-        grid.window_prefactors,
-        grid.conformal_alphas,
-        grid.minimum_supports,
-    )
-    thresholds = [np.array(sorted(set(axis))) for axis in axes]
-    margins, prefactors, alphas, supports = thresholds
+    margins, prefactors, alphas, supports = thresholds = [np.unique(a) for a in _axes(grid)]
     shape = (group_count + 1, *(len(values) + 1 for values in thresholds))
     alphas_passed = _alphas_passed(cases.actions, calibration, alphas.tolist())
-    places = [np.searchsorted(v, axis) + 1 for v, axis in zip(thresholds, axes, strict=True)]
 
-    counts = np.empty((group_count, *grid.shape), np.int64)
+    tables = []
     cells = np.empty(len(cases), np.intp)
-    for position, learned_line in enumerate(grid.decision_lines):
+    for learned_line in grid.decision_lines:
         for start in range(0, len(cases), _CHUNK):
             rows = slice(start, start + _CHUNK)
             score, n, degree, lambda_hat, p_hat, own_line, support = cases.evidence[:, rows]
@@ -66,12 +60,26 @@ def count_acts(
             for size, level in zip(shape[1:], passed, strict=True):
                 cell *= size
                 cell += level
-        table = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)[:-1]
-        for axis, place in enumerate(places, start=1):
-            # Summed from the far end, entry i counts the cases that pass at least i thresholds.
-            table = np.flip(table, axis).cumsum(axis).take(shape[axis] - 1 - place, axis)
-        counts[:, :, :, position] = table
-    return counts.reshape(group_count, grid.size)
+        tables.append(np.bincount(cells, minlength=math.prod(shape)).reshape(shape)[:-1])
+    return np.stack(tables, axis=1)
+
+
+def by_candidate(cells: NDArray[Any], grid: ParameterGrid) -> NDArray[Any]:
+    """From a quantity by group and cell to its sum over each candidate's acts, in grid order."""
+    for axis, values in enumerate(_axes(grid), start=2):
+        # Summed from the far end, so that each entry covers the cells at or beyond its own.
+        from_end = len(set(values)) - 1 - np.searchsorted(np.unique(values), values)
+        cells = np.flip(cells, axis).cumsum(axis).take(from_end, axis)
+    return np.moveaxis(cells, 1, 3).reshape(len(cells), grid.size)
+
+
+def _axes(grid: ParameterGrid) -> tuple[tuple[float, ...], ...]:
+    return (
+        grid.reconstruction_margins,
+        grid.window_prefactors,
+        grid.conformal_alphas,
+        grid.minimum_supports,
+    )
 
 
 def _tally(passes: NDArray[np.bool_]) -> NDArray[Any]:

@@ -9,6 +9,7 @@ from grounded_decision.decision import check_setting
 from grounded_decision.errors import UserError
 
 MAX_CANDIDATES = 1_000_000
+MAX_AXIS_VALUES = 2_000
 
 # Margin, prefactor, decision line, alpha and minimum support.
 Settings = tuple[float, float, float | None, float, float]
@@ -37,8 +38,10 @@ class ParameterGrid:
     def __post_init__(self) -> None:
         for name, kind in _AXES.items():
             values = tuple(None if v is None else float(v) for v in getattr(self, name))
-            if not values:
-                raise UserError(f"{name} must list at least one value")
+            if not 1 <= len(values) <= MAX_AXIS_VALUES:
+                raise UserError(
+                    f"{name} must list 1 to {MAX_AXIS_VALUES:,} values, not {len(values):,}"
+                )
             for value in values:
                 if value is not None:
                     check_setting(kind, value, f"each of {name}")

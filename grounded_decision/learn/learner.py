@@ -1,33 +1,29 @@
 """Learn then Test on one segment's history: split, count, test, choose."""
 
-import operator
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 
 from grounded_decision.cases import Bools, History, Ints
 from grounded_decision.checks import MARGIN_CLOSED
 from grounded_decision.errors import UserError
-from grounded_decision.gate import invalid_evidence
-from grounded_decision.learn import advice, procedures, sequences, tails
+from grounded_decision.learn import advice, procedures, tails
 from grounded_decision.learn.arrays import decision_line_candidates
-from grounded_decision.learn.calibration import MAX_SCORES, pooled_scores, scores_by_action
-from grounded_decision.learn.counting import count_acts
+from grounded_decision.learn.calibration import MAX_SCORES, CalibrationScores, calibrate
+from grounded_decision.learn.counting import by_candidate, count_cells
 from grounded_decision.learn.fingerprint import dataset_fingerprint
+from grounded_decision.learn.forecast import Forecast, smoothed_errors
 from grounded_decision.learn.grid import ParameterGrid
 from grounded_decision.learn.historical import PastCases, as_history
 from grounded_decision.learn.params import LearnedParameters, LearningStatus, SplitReport
 from grounded_decision.learn.procedures import Tests
 from grounded_decision.learn.recipe import Recipe
 from grounded_decision.learn.run import Candidates, LearningRun
-from grounded_decision.learn.sequences import Forecast
+from grounded_decision.learn.sequences import classic_sequence, wide_sequence
+from grounded_decision.learn.split import Part, Split, check_seed, split_history
 from grounded_decision.learn.statistics import minimum_trials_to_certify, upper_confidence_bound
 from grounded_decision.learn.target import Procedure, RiskTarget
-
-MAX_ACTIONS = 1_000
-
-_CALIBRATION, _HOLDOUT, _RISK = range(3)
 
 
 def learning_run(
@@ -70,12 +66,6 @@ def learn_parameters(
     ).learned
 
 
-def check_seed(seed: int) -> int:
-    if not 0 <= seed < 2**64:
-        raise UserError(f"seed must be a whole number from 0 to 2^64 - 1, not {seed}")
-    return operator.index(seed)
-
-
 def run_recipe(
     history: History,
     target: RiskTarget,
@@ -88,69 +78,32 @@ def run_recipe(
 ) -> LearningRun:
     """With `prior`, those cases are the calibration part, and none of `history` is."""
     seed = check_seed(seed)
-    fresh, prior_cases = history, len(prior or ())
-    invalid = fresh_invalid = invalid_evidence(fresh.cases)
-    parts = _split(len(fresh), recipe, seed, calibrate=not prior_cases)
-    if prior is not None and prior_cases:
-        history = History.concatenate([fresh, prior])
-        invalid = np.append(invalid, invalid_evidence(prior.cases))
-        parts = np.append(parts, np.full(prior_cases, _CALIBRATION, np.int8))
-    sizes = [int(np.count_nonzero(parts == part)) for part in range(3)]
-    wrong = history.action_was_correct != 1
-
-    actions = _actions(fresh, ~fresh_invalid, min(MAX_ACTIONS, score_budget))
-    all_scores = history.cases.column("label_score")
-    in_unit = not (((all_scores < 0) | (all_scores > 1)) & ~invalid).any()
-    right = np.flatnonzero((parts == _CALIBRATION) & ~wrong & ~invalid)
-    scores, proposed = all_scores[right], history.cases.actions.take(right)
-    if pooled := recipe.name == "wide":
-        calibration = pooled_scores(scores, actions, score_budget)
-    else:
-        calibration = scores_by_action(scores, proposed, actions, score_budget)
-
-    lines: tuple[float | None, ...] = (None,)
-    if recipe.decision_lines:
-        lines = decision_line_candidates(history.take(parts == _CALIBRATION), recipe.decision_lines)
-    grid = recipe.grid_for(history.cases, lines)
-    groups = np.where(invalid, np.int8(6), 2 * parts + wrong)
-    counts = count_acts(history.cases, groups, 6, grid, calibration).reshape(3, 2, grid.size)
-    acts, errors = counts.sum(axis=1), counts[:, 1]
-    trials = [np.full(grid.size, sizes[p]) if target.counts_holds else acts[p] for p in range(3)]
-
-    forecast = Forecast(acts[_CALIBRATION], errors[_CALIBRATION], sizes[_CALIBRATION], sizes[_RISK])
-    tests, level = _test(errors[_RISK], trials[_RISK], forecast, grid, target, recipe, significance)
-    candidates = Candidates(grid, target.max_risk, acts[_RISK], errors[_RISK], trials[_RISK], tests)
+    split = split_history(history, recipe, seed, prior)
+    calibration = calibrate(split, pooled=recipe.name == "wide", budget=score_budget)
+    grid = recipe.grid_for(split.history.cases, _decision_lines(split, recipe.decision_lines))
+    counts = _count(split, grid, calibration.scores, target, smooth=recipe.name == "wide")
+    tests, level = _test(counts, target, recipe, significance, may_be_stale=split.prior_cases > 0)
+    risk, holdout = counts.risk, counts.holdout
+    candidates = Candidates(grid, target.max_risk, risk.acts, risk.errors, risk.trials, tests)
     chosen = _choose(candidates)
     margin, prefactor, line, alpha, support = (
         (MARGIN_CLOSED, 0.0, None, 0.0, 0.0) if chosen is None else grid.settings(chosen)
     )
-
-    def report(part: int) -> SplitReport:
-        made, erred, tried = (
-            0 if chosen is None else int(table[part][chosen]) for table in (acts, errors, trials)
-        )
-        bound = None if part == _RISK else upper_confidence_bound(erred, tried, target.confidence)
-        return SplitReport(sizes[part], made, erred, bound)
 
     needed = minimum_trials_to_certify(target.max_risk, level)
     warnings: list[str] = []
     if chosen is None:
         warnings += advice.on_failure(
             candidates,
-            cases=max(len(fresh), 1),
-            risk_cases=sizes[_RISK],
+            cases=len(history),
+            risk_cases=risk.cases,
             needed=needed,
             level=float(level),
             sequence=recipe.procedure == "fixed_sequence",
         )
-    own = dict(zip(proposed.names, np.bincount(proposed.codes).tolist(), strict=False))
-    warnings += advice.on_calibration(
-        {action: own.get(action, 0) for action in actions},
-        {action: len(calibration[action]) for action in actions},
-        pooled,
-        alpha or min(filter(None, grid.conformal_alphas), default=0.0),
-    )
-    warnings += advice.on_history(fresh, fresh_invalid)
+    mildest_alpha = min(filter(None, grid.conformal_alphas), default=0.0)
+    warnings += advice.on_calibration(calibration, alpha or mildest_alpha)
+    warnings += advice.on_history(history, split.invalid[: len(history)])
 
     learned = LearnedParameters(
         status=LearningStatus.NO_SAFE_CONFIGURATION if chosen is None else LearningStatus.CERTIFIED,
@@ -159,85 +112,110 @@ def run_recipe(
         conformal_alpha=alpha,
         decision_line=line,
         minimum_support=support,
-        calibration_scores=calibration,
-        known_actions=actions,
-        require_support=support > 0 and not np.isnan(fresh.cases.column("support")).any(),
-        scores_in_unit_interval=in_unit,
+        calibration_scores=calibration.scores,
+        known_actions=tuple(calibration.scores),
+        require_support=support > 0 and not np.isnan(history.cases.column("support")).any(),
+        scores_in_unit_interval=calibration.in_unit_interval,
         target=target,
         grid=grid,
         procedure=recipe.procedure,
         recipe=recipe.name,
         seed=seed,
         significance=float(significance),
-        prior_cases=prior_cases,
-        risk_split=report(_RISK),
-        holdout=report(_HOLDOUT),
+        prior_cases=split.prior_cases,
+        risk_split=risk.report(chosen, confidence=None),
+        holdout=holdout.report(chosen, target.confidence),
         split_sizes={
-            "calibration": sizes[_CALIBRATION] - prior_cases,
-            "risk": sizes[_RISK],
-            "holdout": sizes[_HOLDOUT],
+            "calibration": len(history) - risk.cases - holdout.cases,
+            "risk": risk.cases,
+            "holdout": holdout.cases,
         },
         configurations_tried=grid.size,
-        configurations_certified=int(np.count_nonzero(candidates.certified)),
+        configurations_certified=int(np.count_nonzero(tests.certified)),
         minimum_risk_cases_needed=needed,
-        dataset_fingerprint=dataset_fingerprint(fresh),
+        dataset_fingerprint=dataset_fingerprint(history),
         warnings=tuple(warnings),
     )
     return LearningRun(learned, candidates, float(level), chosen)
 
 
-def _split(count: int, recipe: Recipe, seed: int, *, calibrate: bool) -> NDArray[np.int8]:
-    """The part of each case. Labelling them spares a shuffled copy of the history."""
-    calibration = round(recipe.calibration_fraction * count) if calibrate else 0
-    set_aside = calibration + round(recipe.holdout_fraction * count)
-    if set_aside >= count > 0:
-        raise UserError(f"the fractions leave no risk part among {count:,} cases")
-    parts = np.full(count, _RISK, np.int8)
-    if set_aside:
-        order = np.random.default_rng(seed).permutation(count)
-        parts[order[:calibration]] = _CALIBRATION
-        parts[order[calibration:set_aside]] = _HOLDOUT
-    return parts
+@dataclass(frozen=True, slots=True)
+class _PartCounts:
+    """Each candidate's counts on one part."""
+
+    cases: int
+    acts: Ints
+    errors: Ints
+    trials: Ints
+
+    def report(self, chosen: int | None, confidence: float | None) -> SplitReport:
+        if chosen is None:
+            return SplitReport(self.cases, 0, 0, confidence and 1.0)
+        errors, trials = int(self.errors[chosen]), int(self.trials[chosen])
+        bound = confidence and upper_confidence_bound(errors, trials, confidence)
+        return SplitReport(self.cases, int(self.acts[chosen]), errors, bound)
 
 
-def _actions(history: History, valid: Bools, limit: int) -> tuple[str, ...]:
-    proposed = history.cases.actions
-    seen = np.flatnonzero(np.bincount(proposed.codes[valid]))
-    if len(seen) > limit:
-        raise UserError(
-            f"proposed_action has {len(seen):,} different values, and at most {limit:,} fit. "
-            "It should name a kind of action, such as allow or block."
-        )
-    return tuple(sorted(proposed.names[code] for code in seen))
+@dataclass(frozen=True, slots=True)
+class _Counts:
+    forecast: Forecast
+    risk: _PartCounts
+    holdout: _PartCounts
+
+
+def _decision_lines(split: Split, count: int) -> tuple[float | None, ...]:
+    if not count:
+        return (None,)
+    return decision_line_candidates(split.history.take(split.parts == Part.CALIBRATION), count)
+
+
+def _count(
+    split: Split,
+    grid: ParameterGrid,
+    scores: CalibrationScores,
+    target: RiskTarget,
+    *,
+    smooth: bool,
+) -> _Counts:
+    group_count = 2 * len(Part)
+    groups = np.where(split.invalid, np.int8(group_count), 2 * split.parts + split.wrong)
+    cells = count_cells(split.history.cases, groups, group_count, grid, scores)
+    wrong_cells, all_cells = cells[1::2], cells[0::2] + cells[1::2]
+    acts, errors = by_candidate(all_cells, grid), by_candidate(wrong_cells, grid)
+
+    def on(part: Part) -> _PartCounts:
+        size = split.size(part)
+        trials = np.full(grid.size, size) if target.counts_holds else acts[part]
+        return _PartCounts(size, acts[part], errors[part], trials)
+
+    seen, risk = on(Part.CALIBRATION), on(Part.RISK)
+    expected = seen.errors.astype(np.float64)
+    if smooth:
+        by_line = zip(all_cells[Part.CALIBRATION], wrong_cells[Part.CALIBRATION], strict=True)
+        smoothed = [smoothed_errors(cases, wrong, target.max_risk) for cases, wrong in by_line]
+        expected = by_candidate(np.array([smoothed]), grid)[0]
+    return _Counts(Forecast(seen.acts, expected, seen.cases, risk.cases), risk, on(Part.HOLDOUT))
 
 
 def _test(
-    errors: Ints,
-    trials: Ints,
-    forecast: Forecast,
-    grid: ParameterGrid,
-    target: RiskTarget,
-    recipe: Recipe,
-    level: Fraction,
+    counts: _Counts, target: RiskTarget, recipe: Recipe, level: Fraction, *, may_be_stale: bool
 ) -> tuple[Tests, Fraction]:
     """The tests, and the level of the first."""
-    risk = target.max_risk
+    errors, trials, size = counts.risk.errors, counts.risk.trials, len(counts.risk.errors)
 
     def passes(rows: Ints, at: Fraction) -> Bools:
-        logs = tails.log_tails(errors[rows], trials[rows], risk)
-        return tails.at_most(errors[rows], trials[rows], risk, at, logs)
+        return tails.at_most(errors[rows], trials[rows], target.max_risk, at)
 
     if recipe.procedure == "bonferroni":
-        return procedures.bonferroni(grid.size, level, passes), level / grid.size
+        return procedures.bonferroni(size, level, passes), level / size
     if recipe.procedure == "holm":
-        ascending = np.argsort(tails.log_tails(errors, trials, risk), kind="stable")
-        return procedures.holm(ascending, level, passes), level / grid.size
+        ascending = np.argsort(tails.log_tails(errors, trials, target.max_risk), kind="stable")
+        return procedures.holm(ascending, level, passes), level / size
     if recipe.name == "classic":
-        orders = [sequences.by_predicted_p_value(forecast, np.arange(grid.size), target, level)]
+        stretches = [classic_sequence(counts.forecast, target, level)]
     else:
-        orders = sequences.wide_sequences(forecast, grid, target, level)
-    level /= len(orders)
-    return Tests.concatenate([procedures.fixed_sequence(o, level, passes) for o in orders]), level
+        stretches = wide_sequence(counts.forecast, target, level, may_be_stale=may_be_stale)
+    return procedures.fixed_sequence(stretches, level, passes), level / len(stretches)
 
 
 def _choose(candidates: Candidates) -> int | None:

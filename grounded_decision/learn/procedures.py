@@ -17,20 +17,12 @@ Passes = Callable[[Ints, Fraction], Bools]
 
 @dataclass(frozen=True, slots=True)
 class Tests:
-    """The tests in the order planned. A hypothesis may occur more than once, or not at all."""
+    """The tests in the order planned. A sequence may leave hypotheses out."""
 
     indices: Ints
     # The level that each had to reach, and 0 for one that was never tested.
     levels: Floats
     certified: Bools
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Tests"]) -> "Tests":
-        return cls(
-            np.concatenate([part.indices for part in parts]),
-            np.concatenate([part.levels for part in parts]),
-            np.concatenate([part.certified for part in parts]),
-        )
 
 
 def bonferroni(count: int, level: Fraction, passes: Passes) -> Tests:
@@ -53,11 +45,22 @@ def holm(ascending: Ints, level: Fraction, passes: Passes) -> Tests:
     return Tests(ascending, levels, places < done)
 
 
-def fixed_sequence(order: Ints, level: Fraction, passes: Passes) -> Tests:
-    """`order` must have been fixed without seeing the data behind the p-values."""
-    done = _leading_passes(passes(order, level))
-    places = np.arange(len(order))
-    return Tests(order, np.where(places <= done, float(level), 0.0), places < done)
+def fixed_sequence(stretches: Sequence[Ints], level: Fraction, passes: Passes) -> Tests:
+    """Test in an order fixed without seeing the data, and stop at the first failure.
+
+    With several stretches this is Wiens' fallback procedure: each starts with an equal share of
+    the level, to which it adds that of the stretch before it if that one passed to its end.
+    """
+    levels, certified = [], []
+    inherited = Fraction(0)
+    for stretch in stretches:
+        own = inherited + level / len(stretches)
+        done = _leading_passes(passes(stretch, own))
+        places = np.arange(len(stretch))
+        levels.append(np.where(places <= done, float(own), 0.0))
+        certified.append(places < done)
+        inherited = own if done == len(stretch) else Fraction(0)
+    return Tests(np.concatenate(stretches), np.concatenate(levels), np.concatenate(certified))
 
 
 def _leading_passes(passed: Bools) -> int:

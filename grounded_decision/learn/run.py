@@ -48,16 +48,16 @@ class Candidates(Sequence[CandidateTest]):
 
     @cached_property
     def order(self) -> Ints:
-        distinct, first = np.unique(self.tests.indices, return_index=True)
-        order = len(distinct) + np.arange(len(self))
-        order[distinct[np.argsort(first)]] = np.arange(len(distinct))
+        planned = self.tests.indices
+        order = len(planned) + np.arange(len(self))
+        order[planned] = np.arange(len(planned))
         return order
 
     @cached_property
     def levels(self) -> Floats:
         """The level that each had to reach, or 0 if it was not tested."""
         levels = np.zeros(len(self))
-        np.maximum.at(levels, self.tests.indices, self.tests.levels)
+        levels[self.tests.indices] = self.tests.levels
         return levels
 
     @cached_property

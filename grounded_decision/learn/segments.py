@@ -9,12 +9,13 @@ from grounded_decision.cases import Categories, History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.learn.calibration import MAX_SCORES
 from grounded_decision.learn.historical import PastCases, as_history
-from grounded_decision.learn.learner import check_seed, run_recipe
+from grounded_decision.learn.learner import run_recipe
 from grounded_decision.learn.params import LearnedParameters
 from grounded_decision.learn.params_format import MAX_WRITTEN_BYTES
 from grounded_decision.learn.policy import MAX_SEGMENTS, Policy
 from grounded_decision.learn.recipe import WIDE, Recipe, as_recipe
 from grounded_decision.learn.run import LearningRun
+from grounded_decision.learn.split import check_seed
 from grounded_decision.learn.statistics import open_unit
 from grounded_decision.learn.target import RiskTarget
 
@@ -89,7 +90,8 @@ def learn_segment(
 
     `segment_count` only sets this segment's share of the room for calibration scores. `prior` holds
     other cases than `history`, from any time: they give the calibration scores and guide the order,
-    so that all of `history` is tested. A misleading prior costs power, never validity.
+    so that all of `history` is tested. A misleading prior costs power, never validity; it is set
+    aside once `history` can spare enough cases of its own.
     """
     level = open_unit("significance", significance)
     return _segment_run(

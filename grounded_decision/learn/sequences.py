@@ -1,62 +1,58 @@
-"""The order of a fixed-sequence test. Nothing here sees an outcome of the risk part."""
+"""The order of a fixed-sequence test. Nothing here sees a case of the risk part."""
 
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
 from grounded_decision.cases import Ints
-from grounded_decision.learn.grid import ParameterGrid
+from grounded_decision.learn.forecast import Forecast
 from grounded_decision.learn.statistics import minimum_trials_to_certify
 from grounded_decision.learn.tails import log_tails
 from grounded_decision.learn.target import RiskTarget
 
 
-@dataclass(frozen=True, slots=True)
-class Forecast:
-    """Each candidate's counts on the calibration cases, and the size of the part they stand for."""
-
-    acts: Ints
-    errors: Ints
-    cases: int
-    risk_cases: int
-
-    def scaled(self, counts: Ints) -> Ints:
-        scaled: Ints = np.rint(counts * (self.risk_cases / max(self.cases, 1))).astype(np.int64)
-        return scaled
-
-
-def by_predicted_p_value(
-    forecast: Forecast, candidates: Ints, target: RiskTarget, level: Fraction
-) -> Ints:
-    """Most promising first; ties to fewer acts, then grid order. The hopeless are left out."""
+def classic_sequence(forecast: Forecast, target: RiskTarget, level: Fraction) -> Ints:
+    """By predicted p-value; ties to fewer acts, then grid order. The hopeless are left out."""
     if not forecast.cases:
-        return candidates
-    acts = forecast.acts[candidates]
-    trials = forecast.scaled(np.full_like(acts, forecast.cases) if target.counts_holds else acts)
-    enough = trials >= minimum_trials_to_certify(target.max_risk, level)
-    candidates, acts, trials = candidates[enough], acts[enough], trials[enough]
-    logs = log_tails(forecast.scaled(forecast.errors[candidates]), trials, target.max_risk)
-    return candidates[np.lexsort((candidates, acts, logs))]
+        return np.arange(len(forecast.acts))
+    trials = _trials(forecast, target)
+    hopeful = np.flatnonzero(trials >= minimum_trials_to_certify(target.max_risk, level))
+    errors = np.rint(forecast.errors[hopeful] * forecast.scale).astype(np.int64)
+    logs = log_tails(errors, trials[hopeful], target.max_risk)
+    return hopeful[np.lexsort((hopeful, forecast.acts[hopeful], logs))]
 
 
-def wide_sequences(
-    forecast: Forecast, grid: ParameterGrid, target: RiskTarget, level: Fraction
+def wide_sequence(
+    forecast: Forecast, target: RiskTarget, level: Fraction, *, may_be_stale: bool
 ) -> list[Ints]:
-    """One sequence on the score alone and, if the grid has graph checks, one over all of it."""
-    everything = np.arange(grid.size)
-    loosest = (
-        np.argmin(grid.reconstruction_margins),
-        np.argmin(grid.window_prefactors),
-        0,
-        slice(None),
-        np.argmin(grid.minimum_supports),
-    )
-    score_alone = everything.reshape(grid.shape)[loosest]
-    families = [score_alone] if len(score_alone) == grid.size else [score_alone, everything]
-    sequences = []
-    for family in families:
-        order = by_predicted_p_value(forecast, family, target, level / len(families))
-        acts = forecast.acts[order]
-        sequences.append(order[acts > np.maximum.accumulate(np.append(0, acts))[:-1]])
-    return sequences
+    """From the surest candidate to ever looser ones, in stretches that share the level equally.
+
+    Each test is a hurdle, so a candidate is left out when another acts on more at better odds.
+    A forecast from before a drift can overrate its favourite, which would then fail in every
+    attempt; so when it `may_be_stale`, a first stretch leads up to it from half its acts.
+    """
+    trials = _trials(forecast, target)
+    needed = minimum_trials_to_certify(target.max_risk, level)
+    hopeful = np.flatnonzero((trials >= needed) & (forecast.acts > 0))
+    if not len(hopeful):
+        return [hopeful]
+    loosest_first = hopeful[np.lexsort((forecast.errors[hopeful], -forecast.acts[hopeful]))]
+    errors = forecast.errors[loosest_first]
+    frontier = loosest_first[errors < np.minimum.accumulate(np.append(np.inf, errors[:-1]))][::-1]
+
+    # How many standard errors each should lie below the target, on the arcsine scale.
+    acts, trials = forecast.acts[frontier], trials[frontier]
+    rate = np.minimum((forecast.errors[frontier] * forecast.scale + 0.5) / trials, 1.0)
+    odds = np.sqrt(trials) * (np.arcsin(np.sqrt(target.max_risk)) - np.arcsin(np.sqrt(rate)))
+    onward = np.flatnonzero(odds >= np.maximum.accumulate(odds[::-1])[::-1])
+    favourite = onward[0]
+    cautious = (acts >= acts[favourite] / 2) & (trials >= 1.5 * needed)
+    lead_in = frontier[:favourite][cautious[:favourite]]
+    return [lead_in, frontier[onward]] if may_be_stale and len(lead_in) else [frontier[onward]]
+
+
+def _trials(forecast: Forecast, target: RiskTarget) -> Ints:
+    if target.counts_holds:
+        return np.full(len(forecast.acts), forecast.risk_cases)
+    trials: Ints = np.rint(forecast.acts * forecast.scale).astype(np.int64)
+    return trials

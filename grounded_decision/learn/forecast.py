@@ -1,0 +1,71 @@
+"""What the calibration cases predict of each candidate. It only ever orders the tests."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from grounded_decision.cases import Floats, Ints
+from grounded_decision.learn.counting import ALPHA_AXIS
+
+# A weak prior on the model: errors grow with the score, and a graph check must show its worth.
+_PRIOR_SLOPE = 0.6
+_INTERCEPT_PRECISION, _SCORE_PRECISION, _GRAPH_PRECISION = 0.3, 5.0, 20.0
+# The model's weight starts at a half, and has halved by this many calibration errors.
+_ERRORS_TO_HALVE = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """Each candidate's acts and errors among `cases`, and the size of the part they stand for."""
+
+    acts: Ints
+    errors: Floats
+    cases: int
+    risk_cases: int
+
+    @property
+    def scale(self) -> float:
+        return self.risk_cases / max(self.cases, 1)
+
+
+def smoothed_errors(cases: Ints, errors: Ints, max_risk: float) -> Floats:
+    """Errors in each cell of the grid, drawn towards a logistic model of the checks passed.
+
+    A few hundred cases hold only a handful of errors, and among thousands of candidates some miss
+    them all by luck. The model alone would do harm where it fits badly, so the two are mixed.
+    """
+    cells = np.nonzero(cases)
+    size, wrong = cases[cells], errors[cells]
+    total, total_wrong = size.sum(), wrong.sum()
+    features = np.ones((1 + cases.ndim, len(size)))
+    for axis, passed in enumerate(cells):
+        at_level = np.bincount(passed, size)
+        rank = (at_level.cumsum() - at_level / 2 + 0.5) / (total + 1)
+        features[1 + axis] = np.log((1 - rank) / rank)[passed]
+
+    mean, precision = np.zeros(len(features)), np.full(len(features), _GRAPH_PRECISION)
+    mean[0], precision[0] = math.log(max(max_risk, 1e-6)), _INTERCEPT_PRECISION
+    mean[1 + ALPHA_AXIS], precision[1 + ALPHA_AXIS] = _PRIOR_SLOPE, _SCORE_PRECISION
+    weights = mean.copy()
+    weights[0] = math.log((total_wrong + 0.5) / (total - total_wrong + 0.5))
+    for _ in range(12):  # Newton's method, with short steps so that it cannot run away
+        rate = _logistic(weights @ features)
+        gradient = features @ (wrong - size * rate) - precision * (weights - mean)
+        curvature = (features * (size * rate * (1 - rate))) @ features.T + np.diag(precision)
+        step = np.linalg.solve(curvature, gradient)
+        longest = np.abs(step).max()
+        weights += step / max(longest, 1.0)
+        if longest < 0.01:
+            break
+
+    trust = 0.5 / (1 + total_wrong / _ERRORS_TO_HALVE)
+    smoothed = np.zeros(cases.shape)
+    smoothed[cells] = trust * size * _logistic(weights @ features) + (1 - trust) * wrong
+    # Whole multiples of a power of two add up exactly, and hide the platform's last bits.
+    return np.rint(smoothed * 2**16) / 2**16
+
+
+def _logistic(log_odds: Floats) -> Floats:
+    rate: Floats = 0.5 + 0.5 * np.tanh(log_odds / 2)
+    return rate

@@ -1,0 +1,64 @@
+"""The parts of a history."""
+
+import operator
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grounded_decision.cases import Bools, History
+from grounded_decision.errors import UserError
+from grounded_decision.gate import invalid_evidence
+from grounded_decision.learn.recipe import Recipe
+
+# With this many calibration cases of its own, a history is better off without earlier ones.
+_ENOUGH_TO_CALIBRATE = 1_000
+
+
+class Part(IntEnum):
+    CALIBRATION = 0
+    HOLDOUT = 1
+    RISK = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """Each case labelled with its part, which spares a shuffled copy of the history."""
+
+    # The history's own cases, then any prior ones.
+    history: History
+    prior_cases: int
+    parts: NDArray[np.int8]
+    # A case with no outcome counts as wrong, so that nothing unobserved is certified.
+    wrong: Bools
+    invalid: Bools
+
+    def size(self, part: Part) -> int:
+        return int(np.count_nonzero(self.parts == part.value))
+
+
+def check_seed(seed: int) -> int:
+    if not 0 <= seed < 2**64:
+        raise UserError(f"seed must be a whole number from 0 to 2^64 - 1, not {seed}")
+    return operator.index(seed)
+
+
+def split_history(history: History, recipe: Recipe, seed: int, prior: History | None) -> Split:
+    count = len(history)
+    calibration = round(recipe.calibration_fraction * count)
+    # Nor is a prior of use when it is smaller than the part that it would replace.
+    if prior is not None and calibration < min(_ENOUGH_TO_CALIBRATE, len(prior)):
+        history, calibration = History.concatenate([history, prior]), 0
+    set_aside = calibration + round(recipe.holdout_fraction * count)
+    if set_aside >= count > 0:
+        raise UserError(f"the fractions leave no risk part among {count:,} cases")
+
+    parts = np.full(len(history), Part.RISK, np.int8)
+    parts[count:] = Part.CALIBRATION
+    if set_aside:
+        order = np.random.default_rng(seed).permutation(count)
+        parts[order[:calibration]] = Part.CALIBRATION
+        parts[order[calibration:set_aside]] = Part.HOLDOUT
+    wrong = history.action_was_correct != 1
+    return Split(history, len(history) - count, parts, wrong, invalid_evidence(history.cases))
