@@ -56,7 +56,13 @@ def select_sample(attempt: Attempt, batches: Iterable[SettledCases]) -> Sample:
             wanted &= known
         sample.offer(batch, wanted & fresh)
         prior.offer(batch, wanted & ~fresh)
-    return Sample(sample.history(), prior.history(), coverage.reshape(2, 2))
+    history, earlier = sample.history(), prior.history()
+    if history is not None and earlier is not None:
+        # A case sent again after the episode opened must not guide its own test.
+        resent = set(earlier.cases.case_ids.tolist()).intersection(history.cases.case_ids.tolist())
+        if resent:
+            earlier = earlier.take(np.array([i not in resent for i in earlier.cases.case_ids]))
+    return Sample(history, earlier, coverage.reshape(2, 2))
 
 
 def settled_history(

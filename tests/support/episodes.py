@@ -1,5 +1,7 @@
 """Histories whose true error rates are known, and whole runs of the loop on them."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -19,10 +21,11 @@ from grounded_decision.history import read_history
 from grounded_decision.learn.policy import Policy
 from grounded_decision.learn.segments import learn_policy
 from grounded_decision.learn.target import RiskTarget
-from grounded_decision.loop.records import Promotion
+from grounded_decision.loop.counts import Kind, SettledCases
+from grounded_decision.loop.records import AttemptStarted, Promotion
 from grounded_decision.loop.settings import DAY_MS, HOUR_MS, Settings
 from grounded_decision.replay import replay
-from tests.support.control_log import START_MS
+from tests.support.control_log import START_MS, policy
 
 SHARED_HISTORIES = Path(__file__).parents[3] / "shared" / "data"
 
@@ -50,6 +53,11 @@ def scored_history(rng, count, chance_wrong, per_day=1000, **fields):
     )
 
 
+def settled(history, cohort, activation, segment=0, kind=Kind.HELD):
+    columns = (cohort, np.int64), (activation, np.int64), (segment, np.int16), (kind, np.uint8)
+    return SettledCases(history, *(np.full(len(history), *column) for column in columns))
+
+
 def replay_daily(history, params=None, *, held_outcomes=True, steps=None, **settings):
     """With a one-day window and outcomes 23 hours late."""
     return replay(
@@ -67,15 +75,55 @@ def _score_grid():
     return scored_cases((np.arange(4000) + 0.5) / 4000)
 
 
-def promoted_error_rates(result, chance_wrong):
-    """The true error rate of each params that a replay promoted."""
-    grid = _score_grid()
-    chances = np.broadcast_to(chance_wrong(grid.column("label_score")), len(grid))
-    return [
-        chances[Gate(Policy.from_json(bytes(record.params))).reasons(grid) == 0].mean()
-        for record in result.log
-        if isinstance(record, Promotion)
-    ]
+@dataclass(frozen=True)
+class World:
+    """An unchanging process, and the options under which re-learning meets it."""
+
+    chance_wrong: Callable
+    # Where the first params stop acting. None is a cold start.
+    acts_below: float | None = None
+    options: dict = field(default_factory=dict)
+
+    def episodes(self, seed, cases):
+        """For each episode that made an attempt, the true error rates of what it promoted."""
+        history = scored_history(np.random.default_rng(seed), cases, self.chance_wrong)
+        first = None if self.acts_below is None else policy(acts_below=self.acts_below)
+        log = replay_daily(history, first, max_risk=0.05, steps=cases // 400, **self.options).log
+        rates = {record.episode: [] for record in log if isinstance(record, AttemptStarted)}
+        grid = _score_grid()
+        chances = np.broadcast_to(self.chance_wrong(grid.column("label_score")), len(grid))
+        for record in log:
+            if isinstance(record, Promotion):
+                acted = Gate(Policy.from_json(bytes(record.params))).reasons(grid) == 0
+                rates[record.episode].append(chances[acted].mean())
+        return list(rates.values())
+
+
+def _sloped(scores):
+    """Acting up to a score of 0.6 errs at exactly 5%."""
+    return 0.005 + 0.15 * scores
+
+
+def _bad_beyond_half(scores):
+    return np.where(scores > 0.5, 0.3, 0.02)
+
+
+_WIDENING = {"held_outcomes": False, "relearn_every_ms": 4 * DAY_MS}
+WORLDS = {
+    "Cold start, some settings safe": World(_sloped),
+    "Cold start, nothing safe: 5.01% at any score": World(lambda scores: 0.0501),
+    "After an alarm, some settings safe": World(lambda scores: _sloped(scores) + scores**8, 0.99),
+    "After an alarm, nothing safe": World(lambda scores: 0.0501 + scores**8, 0.99),
+    "Only acts get outcomes, after an alarm": World(
+        lambda scores: _sloped(scores) + scores**8,
+        0.99,
+        {"held_outcomes": False, "on_alarm": "continue"},
+    ),
+    "Only acts get outcomes, held cases 30% wrong": World(_bad_beyond_half, 0.5, _WIDENING),
+    "The same, with --missing-at-random": World(
+        _bad_beyond_half, 0.5, _WIDENING | {"missing_at_random": True}
+    ),
+}
 
 
 @cache
@@ -86,13 +134,7 @@ def _shared(name):
 def replay_after_learning(name, max_risk, seed, steps=None):
     history = _shared(name)
     params = learn_policy(history.take(slice(3000)), RiskTarget(max_risk), seed=seed)
-    # The seed of the first params stands in for the start-up time, which seeds re-learning.
     rest = history.take(slice(3000, None))
-    shifted = History(
-        rest.cases,
-        rest.action_was_correct,
-        rest.was_acted_on,
-        rest.timestamp_ms + seed * DAY_MS,
-        rest.outcome_at_ms,
-    )
-    return replay_daily(shifted, params, steps=steps)
+    # The time at which an episode opens seeds its attempts, so each seed starts on its own day.
+    rest = replace(rest, timestamp_ms=rest.timestamp_ms + seed * DAY_MS)
+    return replay_daily(rest, params, steps=steps)

@@ -63,13 +63,17 @@ class Watched:
         return self.status.segments[0]
 
 
-def year_alarms(rng, per_day, rate=TARGET, window_ms=60 * DAY_MS, ring=1, **settings):
-    """Whether a year of outcomes alarms. They come in rings that share one outcome."""
+def year_alarms(rng, per_day, rate=TARGET, window_ms=60 * DAY_MS, ring=(1,), **settings):
+    """Whether a year of outcomes alarms.
+
+    They come in rings that share one outcome: `ring` is its cases in each cohort in a row.
+    """
     watched = Watched(outcome_window_ms=window_ms, **settings)
     cohort_ms = watched.settings.cohort_ms
-    rings = rng.poisson(per_day / ring * cohort_ms / DAY_MS, YEAR_MS // cohort_ms)
+    rings = rng.poisson(per_day / sum(ring) * cohort_ms / DAY_MS, YEAR_MS // cohort_ms)
     wrong = rng.binomial(rings, rate)
-    watched.settle(len(rings), right=(rings - wrong) * ring, wrong=wrong * ring)
+    right, wrong = np.convolve(rings - wrong, ring), np.convolve(wrong, ring)
+    watched.settle(len(wrong), right=right, wrong=wrong)
     return watched.control.alarms > 0
 
 
@@ -162,3 +166,9 @@ def delayed_stream(rng, rates, error_delay_days, right_delay_days, per_day=1000,
         for record in watched.report(cohort, settled_through, activation=1, **cases):
             watched.log.append(record)
         yield watched.segment
+
+
+def days_to_alarm(rng):
+    """After a jump from 3.6% to 10%, with errors a median 6 days late. 99 stands for never."""
+    stream = delayed_stream(rng, [0.036] * 35 + [0.1] * 45, error_delay_days=6, right_delay_days=0)
+    return next((day - 34 for day, segment in enumerate(stream) if segment.alarms), 99)

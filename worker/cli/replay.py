@@ -48,11 +48,14 @@ def replay(
 
     from grounded_decision import replay as backtest
     from grounded_decision.atomic import write_atomically
+    from grounded_decision.errors import UserError
     from grounded_decision.history import read_history
     from grounded_decision.learn.policy import Policy
 
     settings, policy = monitor.settings(), None if params is None else Policy.load(params)
     backtest.check_start(settings, policy)
+    if report and report.resolve() in (history.resolve(), params and params.resolve()):
+        raise UserError(f"--report would overwrite {report}, which this replay reads.")
     with activity(f"Reading {history}") as doing:
         cases = read_history(
             history,
