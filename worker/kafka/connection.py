@@ -11,6 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaConnectionError
 
 from grounded_decision.errors import UserError
+from worker.kafka.security import Sasl, Tls, client_security
 
 CONNECT_TIMEOUT_S = 8
 REQUEST_TIMEOUT_MS = 20_000
@@ -25,6 +26,8 @@ class Connection:
     # Addresses as host:port, separated by commas. A kafka:// in front is allowed.
     broker: str
     client_id: str = "grounded-decision"
+    tls: Tls | None = None
+    sasl: Sasl | None = None
 
     def client_options(self) -> dict[str, Any]:
         return {
@@ -34,6 +37,7 @@ class Connection:
             "client_id": self.client_id,
             "request_timeout_ms": REQUEST_TIMEOUT_MS,
             "metadata_max_age_ms": 30_000,
+            **client_security(self.tls, self.sasl),
         }
 
     def consumer(self, **options: Any) -> AIOKafkaConsumer:
