@@ -1,0 +1,71 @@
+"""What the running worker says of itself, on its status topic and at /metrics."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import aiohttp
+from aiokafka import TopicPartition
+from prometheus_client.parser import text_string_to_metric_families
+
+from grounded_decision.loop.status import SegmentStatus, Status
+from worker.demo.venue import Venue
+from worker.metrics.catalogue import CATALOGUE
+from worker.reports import WORKER_REPORTS
+
+_POLL_S = 0.25
+_DECISIONS, _HOLDS = CATALOGUE["decisions"].full_name, CATALOGUE["holds"].full_name
+
+
+@dataclass(frozen=True)
+class Reading:
+    # The monitor's figures.
+    status: Status
+    # The decider's, which are fresher: decisions by verdict, and holds by reason.
+    verdicts: Counter[str]
+    holds: Counter[str]
+
+    @property
+    def segment(self) -> SegmentStatus:
+        return self.status.segments[0]
+
+
+async def readings(venue: Venue, url: str) -> AsyncGenerator[Reading, None]:
+    """Four a second, from the moment when every role is ready."""
+    connection = venue.connection
+    async with aiohttp.ClientSession(url) as http:
+        while not await _is_ready(http):  # noqa: ASYNC110 (another process has no event to await)
+            await asyncio.sleep(_POLL_S)
+        async with connection.open(connection.consumer(auto_offset_reset="earliest")) as consumer:
+            consumer.assign([TopicPartition(venue.names.status, 0)])
+            status = None
+            while True:
+                for records in (await consumer.getmany()).values():
+                    for record in records:
+                        for role in WORKER_REPORTS.decode(record.value).roles:
+                            status = role.status or status
+                if status is not None:
+                    yield Reading(status, *await _counters(http))
+                await asyncio.sleep(_POLL_S)
+
+
+async def _is_ready(http: aiohttp.ClientSession) -> bool:
+    with suppress(aiohttp.ClientError):
+        async with http.get("/readyz") as response:
+            return response.ok
+    return False
+
+
+async def _counters(http: aiohttp.ClientSession) -> tuple[Counter[str], Counter[str]]:
+    async with http.get("/metrics") as response:
+        families = text_string_to_metric_families(await response.text())
+    verdicts: Counter[str] = Counter()
+    holds: Counter[str] = Counter()
+    for sample in (sample for family in families for sample in family.samples):
+        if sample.name == _DECISIONS:
+            verdicts[sample.labels["verdict"]] = int(sample.value)
+        elif sample.name == _HOLDS:
+            holds[sample.labels["reason"]] = int(sample.value)
+    return verdicts, +holds
