@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 _ABSENT = ["", "na", "n/a", "#n/a", "null", "none", "\\n", "<na>", "nat"]
-_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
-    ["false", "f", "no", "n", "0", "0.0"], False
-)
+# Spreadsheets save truth values in the language that they run in.
+_TRUE = "true|t|yes|y|1|1.0|1,0|wahr|vrai|verdadero|verdadeiro|vero|waar"
+_FALSE = "false|f|no|n|0|0.0|0,0|falsch|faux|falso|onwaar"
+_FLAGS = dict.fromkeys(_TRUE.split("|"), True) | dict.fromkeys(_FALSE.split("|"), False)
 
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first. Edge spaces
 # get the apostrophe too, which tells them from the stray ones that reading trims.
@@ -71,10 +72,10 @@ def times_ms(cells: pl.Series) -> pl.Series:
         values = values.fill_null(_parse_times(text, layout))
         if values.null_count() == text.null_count():
             return values
-    # The two ranges both mean 1973 to 2286, and no number lies in both.
+    # The two ranges both mean 2001 to 2286, and no number lies in both.
     number = pl.lit(text.cast(pl.Float64, strict=False))
-    seconds = pl.when(number.is_between(1e8, 1e10)).then(number * 1000)
-    unix = seconds.when(number.is_between(1e11, 1e13)).then(number)
+    seconds = pl.when(number.is_between(1e9, 1e10)).then(number * 1000)
+    unix = seconds.when(number.is_between(1e12, 1e13)).then(number)
     return values.fill_null(pl.select(unix.round().cast(pl.Int64)).to_series())
 
 

@@ -13,6 +13,7 @@ from itertools import chain, product
 import polars as pl
 
 from grounded_decision.history.blocks import Block, parsed_ahead
+from grounded_decision.history.cells import unprotected
 from grounded_decision.history.layout import LINE, Layout, RowError
 
 _SEPARATORS = ",;\t|"
@@ -35,7 +36,9 @@ def read_frames(blocks: Iterator[Block], layout: Layout) -> Iterator[pl.DataFram
     first.text()
     top = first.data.splitlines(keepends=True)
     header = _find_header(top[:_HEADER_WITHIN_LINES], layout)
-    places = layout.locate([(name,) for name in header.names])
+    places = layout.locate(
+        [(name,) for name in unprotected(pl.Series(header.names, dtype=pl.String))]
+    )
     body = Block.of(b"".join(top[header.line :]), first.first_line + header.line)
     parsed = parsed_ahead(chain([body], blocks), lambda block: _parse_whole(block, header, places))
     for block, frame in parsed:

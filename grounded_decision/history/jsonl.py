@@ -1,12 +1,12 @@
 """JSON Lines as frames.
 
-Polars parses a block when it can. It neither numbers lines nor says where it failed, so a block
-with a blank line or a fault is parsed again a line at a time.
+Polars parses a block when it can. It does not say where it failed, so a block with a fault is
+parsed again a line at a time.
 """
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -61,7 +61,7 @@ def _locate(seen: list[Column], layout: Layout) -> dict[str, Column]:
     around_evidence = columns["label_score"][:-1]
     if any(column[0] == "evidence" and len(column) > 1 for column in seen):
         around_evidence = ("evidence",)
-    for field in layout.wanted:
+    for field in layout.sought:
         columns.setdefault(
             field, (*around_evidence, field) if field in EVIDENCE_FIELDS else (field,)
         )
@@ -97,10 +97,13 @@ def _parse_whole(block: Block, columns: Mapping[str, Column]) -> pl.DataFrame | 
         parsed = pl.read_ndjson(block.data, schema=schema)
     except pl.exceptions.PolarsError:
         return None
-    if parsed.height != block.lines:
+    lines: Sequence[int] = range(block.first_line, block.first_line + block.lines)
+    if parsed.height != len(lines):
+        lines = [n for n, text in zip(lines, block.data.splitlines(), strict=True) if text.strip()]
+    if parsed.height != len(lines):
         return None
     frame = pl.DataFrame({key: nested_column(parsed, column) for key, column in columns.items()})
-    return frame.with_row_index(LINE, block.first_line)
+    return frame.with_columns(pl.Series(LINE, lines, pl.UInt32))
 
 
 def nested_column(frame: pl.DataFrame, column: Column) -> pl.Series:

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from grounded_decision.cases import EVIDENCE_FIELDS
 from grounded_decision.errors import UserError
@@ -52,12 +53,24 @@ class Layout:
 
     def __post_init__(self) -> None:
         known = (*HISTORY_FIELDS, *self.extra)
-        for field in self.renamed:
+        for field, name in self.renamed.items():
+            if not name and field in (*self.required, *self.extra):
+                raise UserError(f"--columns must give {field} a column, since it is needed.")
             if field not in known:
                 raise UserError(
                     f"--columns names {field!r}, which is not a field. Write FIELD=COLUMN, "
                     f"where FIELD is one of {', '.join(known)}."
                 )
+
+    @cached_property
+    def sought(self) -> list[str]:
+        """The wanted fields, less those mapped to nothing and those whose name another took."""
+        taken = {_spelling(name) for field, name in self.renamed.items() if field in HISTORY_FIELDS}
+        return [
+            field
+            for field in self.wanted
+            if field in self.required or self.renamed.get(field, _spelling(field) not in taken)
+        ]
 
     def candidates(self, columns: Sequence[Column]) -> dict[str, list[int]]:
         """For each frame column, the places in `columns` that could supply it."""
@@ -104,7 +117,7 @@ class Layout:
         )
 
     def _fields(self) -> dict[str, str]:
-        return {field: field for field in self.wanted} | {extra_key(f): f for f in self.extra}
+        return {field: field for field in self.sought} | {extra_key(f): f for f in self.extra}
 
 
 def _spelling(name: str) -> str:

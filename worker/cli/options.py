@@ -21,8 +21,8 @@ def _columns(_hint: object, tokens: Sequence[Token]) -> dict[str, str]:
     columns: dict[str, str] = {}
     for token in tokens:
         for pair in token.value.split(","):
-            field, _, column = (part.strip() for part in pair.partition("="))
-            if not (field and column):
+            field, equals, column = (part.strip() for part in pair.partition("="))
+            if not (field and equals):
                 raise ValueError("Write FIELD=COLUMN, such as label_score=risk.")
             if columns.setdefault(field, column) != column:
                 raise ValueError(f"{field} is given two columns.")
