@@ -1,6 +1,5 @@
 """The report on one run of the learner."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -40,6 +39,8 @@ _MEANINGS = {
     Reason.UNCERTIFIED_SEGMENT: "The segment was not certified",
 }
 _WARNING = "Warning: "
+# These stand beside the claim, since it is false without them.
+_ASSUMPTIONS = ("The certificate assumes", "It bounds an average", "The rate is per cluster")
 
 
 @dataclass
@@ -54,10 +55,12 @@ def learning_report(run: PolicyRun, cases: Cases, source: str) -> str:
     """One HTML page. `cases` are those learned from, and `source` names their file."""
     policy, gate = run.policy, Gate(run.policy)
     headline, *statements = _outline(policy.explain())
+    assumptions = " ".join(each.text for each in statements if each.text.startswith(_ASSUMPTIONS))
+    statements = [each for each in statements if not each.text.startswith(_ASSUMPTIONS)]
     acts = gate.reasons(cases) == 0
     certified = sum(learned.certified for learned in policy.segments.values())
     blocks = [
-        banner("good" if policy.certified else "bad", headline.text),
+        banner("good" if policy.certified else "bad", headline.text, assumptions),
         tiles(
             (f"{acts.mean():.1%}", "of this history would be acted on"),
             (percent(policy.target.max_risk), "highest error rate allowed"),
@@ -67,8 +70,9 @@ def learning_report(run: PolicyRun, cases: Cases, source: str) -> str:
         ),
     ]
     if policy.segment_by is None:
-        blocks.append(section("How it was chosen", _charts(run.runs[""])))
-        blocks.append(section("The certificate", *_findings(statements, gate, cases)))
+        blocks += _warnings(statements)
+        blocks.append(section("What it does", _rule(statements, gate, cases)))
+        blocks.append(section("How it was tested", _charts(run.runs[""]), _facts(statements)))
     else:
         segments = gate.segments(cases)
         rows = [
@@ -80,8 +84,10 @@ def learning_report(run: PolicyRun, cases: Cases, source: str) -> str:
         blocks.append(section("Segments", table(header, rows, text_columns=2), _listing(general)))
         own = [statement for statement in statements if statement.details]
         for index, (statement, tests) in enumerate(zip(own, run.runs.values(), strict=True)):
-            findings = _findings(statement.details, gate, cases.take(segments == index))
-            blocks.append(section(statement.text.rstrip("."), _charts(tests), *findings))
+            details = statement.details
+            rule = _rule(details, gate, cases.take(segments == index))
+            content = *_warnings(details), rule, _charts(tests), _facts(details)
+            blocks.append(section(statement.text.rstrip("."), *content))
     return page("Certificate report", f"{source} · {policy.fingerprint}", *blocks)
 
 
@@ -96,18 +102,25 @@ def _outline(lines: list[str]) -> list[_Statement]:
 
 
 def _listing(statements: list[_Statement]) -> Html:
-    return bullets(
-        element("span", each.text, _listing(each.details)) if each.details else each.text
-        for each in statements
-    )
+    return bullets(each.text for each in statements)
 
 
-def _findings(statements: list[_Statement], gate: Gate, cases: Cases) -> Iterator[Html]:
-    facts = [each for each in statements if not each.text.startswith(_WARNING)]
-    yield side_by_side(_listing(facts), _holds(gate, cases))
-    for each in statements:
-        if each.text.startswith(_WARNING):
-            yield banner("caution", "Warning", each.text.removeprefix(_WARNING))
+def _warnings(statements: list[_Statement]) -> list[Html]:
+    texts = [each.text for each in statements if each.text.startswith(_WARNING)]
+    title = "Warning" if len(texts) == 1 else "Warnings"
+    return [banner("caution", title, *(t.removeprefix(_WARNING) for t in texts))] if texts else []
+
+
+def _rule(statements: list[_Statement], gate: Gate, cases: Cases) -> Html:
+    rules = [
+        (element("h3", each.text), _listing(each.details)) for each in statements if each.details
+    ]
+    rule = rules[0] if rules else (element("h3", "No case is acted on"),)
+    return side_by_side(element("div", *rule), _holds(gate, cases))
+
+
+def _facts(statements: list[_Statement]) -> Html:
+    return _listing([s for s in statements if not s.details and not s.text.startswith(_WARNING)])
 
 
 def _holds(gate: Gate, cases: Cases) -> Html:

@@ -12,7 +12,8 @@ from grounded_decision.report.charts import BLUE, GREY, INK, ORANGE, RED, percen
 
 # The p-value axis ends this many powers of ten below the pass level, so that both stay legible.
 _DECADES_BELOW_LEVEL = 8
-# Of points that share a cell of a grid this fine, one is drawn: a page cannot take 10^4 a chart.
+# Past this many points, one is drawn for each cell of a grid, which keeps the page small.
+_MOST_POINTS = 300
 _CELLS = 70
 
 
@@ -27,7 +28,11 @@ def draw_tests(run: LearningRun, axes: Axes) -> None:
     floor = math.floor(math.log10(run.significance_per_test)) - _DECADES_BELOW_LEVEL
     places, heights = np.arange(1.0, len(log_p) + 1), np.maximum(log_p, floor)
 
-    axes.set(xlim=(0, 1.02 * len(places) + 0.5), ylim=(floor - 0.5, 0.5), ylabel="p-value")
+    axes.set(
+        xlim=(-0.02 * len(places), 1.02 * len(places) + 0.5),
+        ylim=(floor - 0.5, 0.5),
+        ylabel="p-value",
+    )
     axes.set_xlabel("Settings, by p-value" if is_unordered else "Settings, in the order tested")
     _points(axes, places, heights, ~tested, GREY, "not reached")
     _points(axes, places, heights, passed, BLUE, "passed")
@@ -37,19 +42,6 @@ def draw_tests(run: LearningRun, axes: Axes) -> None:
     steps = np.log10(levels[tested])
     line = np.r_[0, places[tested], len(places) + 1], np.r_[steps[0], steps, steps[-1]]
     axes.plot(*line, "--", color=INK, linewidth=1, label=f"level {run.significance_per_test:.2g}")
-    # A fixed sequence stops at a failure, so a test that follows an untested or failed one
-    # opens the next sequence.
-    if run.learned.procedure == "fixed_sequence":
-        for start in places[1:][tested[1:] & ~passed[:-1]]:
-            axes.axvline(start - 0.5, color=GREY, linewidth=1)
-            axes.annotate(
-                "second sequence",
-                (start - 0.5, 0.5),
-                (4, -9),
-                textcoords="offset points",
-                color="#55616e",
-                fontsize=8,
-            )
 
     def power(exponent: float, _: int) -> str:
         value = f"{10.0**exponent:g}" if exponent > -4 else f"1e{exponent:.0f}"
@@ -98,11 +90,12 @@ def _points(
     if not shown.any():
         return
     x, y = x[shown], y[shown]
-    cells = np.round(_CELLS * x / np.ptp(axes.get_xlim())) + 1j * np.round(
-        _CELLS * y / np.ptp(axes.get_ylim())
-    )
-    _, kept = np.unique(cells, return_index=True)
-    axes.plot(x[kept], y[kept], marker, color=colour, ms=size, markeredgewidth=0, label=label)
+    if len(x) > _MOST_POINTS:
+        across = np.round(_CELLS * x / np.ptp(axes.get_xlim()))
+        up = np.round(_CELLS * y / np.ptp(axes.get_ylim()))
+        _, kept = np.unique(across + 1j * up, return_index=True)
+        x, y = x[kept], y[kept]
+    axes.plot(x, y, marker, color=colour, ms=size, markeredgewidth=0, label=label)
 
 
 def _choice(axes: Axes, x: Floats, y: Floats) -> None:
