@@ -1,5 +1,6 @@
 """The `grounded-decision` command. A command's module is imported only when it is needed."""
 
+import errno
 import io
 import os
 import signal
@@ -66,12 +67,17 @@ for _place, (_title, _section) in enumerate(_COMMANDS.items()):
         _target = f"worker.cli.{_module}:{_name.replace('-', '_')}"
         app.command(_target, name=_name, help=_summary, group=_group, sort_key=_order)
 
+_GENERAL = Group("General", sort_key=len(_COMMANDS))
+for _flag in ("--help", "--version"):
+    app[_flag].group = app.meta[_flag].group = _GENERAL
+
 
 @app.meta.default
 def _with_settings(
     *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
     config: Annotated[
-        Path | None, Parameter(env_var=f"{PREFIX}CONFIG", help="A TOML file of options.")
+        Path | None,
+        Parameter(env_var=f"{PREFIX}CONFIG", group=_GENERAL, help="A TOML file of options."),
     ] = None,
 ) -> object:
     app.config = Settings(app, config)
@@ -81,6 +87,10 @@ def _with_settings(
 def run_command(arguments: Sequence[str]) -> int:
     """Run one command line and give its exit status."""
     try:
+        # A command's own help page has its whole docstring, which the summary would replace.
+        name = next((word for word in arguments if word in app and not word.startswith("-")), None)
+        if name and app[name].default_command:
+            app[name].help = None
         status: int = app.meta(arguments)
         sys.stdout.flush()
     except (CycloptsError, UserError) as error:
@@ -88,10 +98,15 @@ def run_command(arguments: Sequence[str]) -> int:
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+            raise
         # Python flushes again at exit, which would complain a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        if error.errno == errno.EPIPE:
+            return 128 + signal.SIGPIPE
+        print(f"Error: {error.strerror}.", file=sys.stderr)
+        return 1
     finally:
         app.config = None
     return status

@@ -21,8 +21,10 @@ from cyclopts.config import Env
 from grounded_decision.errors import UserError
 
 PREFIX = "GROUNDED_DECISION_"
+# Loose enough to take in a misspelt prefix.
+_OURS = re.compile(r"GROUNDED[-_]?DE[A-Z]+[-_]+(.+)", re.IGNORECASE)
 # The test suite's settings, and what Kubernetes injects for a Service named after this program.
-_NOT_AN_OPTION = re.compile(r"config|test-.*|(.+-)?(service-(host|port).*|port(-\d+-.+)?)")
+_NOT_AN_OPTION = re.compile(r"test-.*|(.+-)?(service-(host|port).*|port(-\d+-.+)?)")
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Settings:
         if not commands:
             return
         own = _option_names(arguments)
-        self._check_variables(own)
+        self._check_variables(own | {"config"})
         Env(PREFIX, command=False)(app, commands, arguments)
         if self.file is None:
             return
@@ -72,13 +74,11 @@ class Settings:
 
     def _check_variables(self, own: set[str]) -> None:
         variables = {
-            name: _spelling(name[len(PREFIX) :])
-            for name in os.environ
-            if name.upper().startswith(PREFIX)
+            name: _spelling(match[1]) for name in os.environ if (match := _OURS.fullmatch(name))
         }
         known: set[str] = set()
         for name, option in variables.items():
-            if _NOT_AN_OPTION.fullmatch(option) or (option in own and name == _variable(option)):
+            if name == _variable(option) and (option in own or _NOT_AN_OPTION.fullmatch(option)):
                 continue
             known = known or _options_under(self.root) | {"config"}
             close = difflib.get_close_matches(option, known, n=1, cutoff=0.75)

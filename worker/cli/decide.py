@@ -44,4 +44,11 @@ def decide(file: Path, *, params: Path, columns: Columns = None) -> None:
     for start in range(0, len(cases), _BATCH_CASES):
         batch = cases.take(slice(start, start + _BATCH_CASES))
         decisions = encode_decisions(batch, gate.reasons(batch), policy.fingerprint, decided_at_ms)
-        sys.stdout.buffer.write(b"\n".join([*decisions, b""]))
+        _print(b"\n".join([*decisions, b""]))
+
+
+def _print(data: bytes) -> None:
+    unwritten = memoryview(data)
+    # Under PYTHONUNBUFFERED, a write to a disk that fills up takes part and raises nothing.
+    while unwritten:
+        unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]

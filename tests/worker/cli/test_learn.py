@@ -1,0 +1,98 @@
+from pathlib import Path
+
+import pytest
+
+from grounded_decision.learn import RiskTarget
+from grounded_decision.learn.policy import Policy
+from grounded_decision.learn.segments import learn_policy
+from grounded_decision.simulate import simulate
+
+
+@pytest.fixture(autouse=True)
+def history(cli):
+    assert cli("simulate --cases 3000 --seed 4 -o h.csv").status == 0
+
+
+@pytest.mark.parametrize("name", ["h.jsonl", "h.jsonl.gz", "h.csv", "h.parquet"])
+def test_every_format_gives_the_librarys_params(cli, name):
+    cli("simulate --cases 3000 --seed 4 -o", name)
+    learned = cli(f"learn {name} --max-risk 5%")
+    assert learned.status == 0
+    expected = learn_policy(simulate(3000, seed=4), RiskTarget(0.05))
+    assert Path("params.json").read_bytes() == expected.to_json()
+    assert learned.out == cli("explain params.json").out == "\n".join([*expected.explain(), ""])
+
+
+def test_a_spreadsheets_file_with_its_own_names_and_repeats_gives_the_same_params(cli):
+    header, *rows = Path("h.csv").read_text().replace(",", ";").replace(".", ",").splitlines()
+    header = header.replace("label_score", "Risk").replace("_", " ").upper()
+    rows = [row.replace("true", "TRUE").replace("false", "no") for row in rows]
+    Path("saved.csv").write_text("\r\n".join([header, *rows, "", *rows[:500]]), "utf-8-sig")
+    cli("learn h.csv --max-risk 0.05 -o clean.json")
+    cli("learn saved.csv --max-risk 0.05 --columns label_score=risk")
+    assert Path("params.json").read_bytes() == Path("clean.json").read_bytes()
+
+
+def test_the_options_reach_the_learner(cli):
+    status, _, _ = cli(
+        "learn h.csv --max-risk 0.1 --confidence 0.9 --seed 7 --recipe classic --procedure holm "
+        "--measure false_act_rate --segment-by country --cluster-by ring --decision-lines 2"
+    )
+    policy = Policy.load("params.json")
+    learned = policy.segments["US"]
+    assert (status, policy.segment_by, policy.cluster_by) == (0, "country", "ring")
+    assert policy.target == RiskTarget(0.1, 0.9, "false_act_rate")
+    assert (learned.seed, learned.recipe, learned.procedure) == (7, "classic", "holm")
+    assert len(learned.grid.decision_lines) == 3
+
+
+def test_a_run_that_certifies_nothing_exits_2_and_says_why(cli):
+    status, out, _ = cli("learn h.csv --max-risk 0.0001 --report r.html")
+    assert status == 2
+    assert "Too little history" in out
+    assert "Too little history" in Path("r.html").read_text("utf-8")
+    assert not Policy.load("params.json").certified
+    assert cli("learn h.csv --max-risk 0.05").status == 0
+    assert Policy.load("params.json").certified
+
+
+@pytest.mark.parametrize("newer", [False, True])
+def test_a_run_that_certifies_nothing_never_replaces_certified_params(cli, newer):
+    cli("learn h.csv --max-risk 0.05")
+    if newer:
+        Path("params.json").write_text('{"format_version": 99}')
+    before = Path("params.json").read_bytes()
+    status, _, err = cli("learn h.csv --max-risk 0.0001")
+    assert (status, Path("params.json").read_bytes()) == (2, before)
+    assert "params.json is unchanged" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("-o ./h.csv", "would replace the history"),
+        ("--report params.json", "would replace the params"),
+        ("--report absent/r.html", "no folder absent"),
+        ("--segment-by region", "no column 'region'"),
+        ("--segment-by case_id", "at most 64 segments"),
+    ],
+)
+def test_a_refused_run_writes_nothing(cli, options, message):
+    before = Path("h.csv").read_bytes()
+    status, _, err = cli(f"learn h.csv --max-risk 0.05 {options}")
+    assert status == 1
+    assert message in err
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"h.csv": before}
+
+
+def test_long_work_shows_progress(cli, monkeypatch):
+    monkeypatch.setattr("worker.cli.terminal._LOG_EVERY_S", 0)
+    assert "Reading h.csv: 3,000 cases" in cli("learn h.csv --max-risk 0.05").err
+
+
+def test_damaged_params_are_refused_by_name(cli):
+    cli("learn h.csv --max-risk 0.05")
+    Path("params.json").write_bytes(Path("params.json").read_bytes()[:200])
+    status, _, err = cli("explain params.json")
+    assert status == 1
+    assert "params.json is not a usable params file" in err
