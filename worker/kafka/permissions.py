@@ -1,0 +1,189 @@
+"""The ACLs that each role needs, and asking the broker about them without changing anything."""
+
+import uuid
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.group import HeartbeatRequest
+from aiokafka.protocol.transaction import EndTxnRequest
+from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema, String
+
+from grounded_decision.errors import UserError
+from worker.kafka.connection import Connection
+from worker.kafka.names import Names
+from worker.kafka.sockets import Socket
+
+# Kafka's AclOperation codes, which number the bits of a set of authorized operations.
+_OPERATIONS = {"Read": 3, "Write": 4, "Create": 5, "Delete": 6, "DescribeConfigs": 10}
+_NOT_TOLD = -(2**31)
+_TEXT = String("utf-8")
+
+
+@dataclass(frozen=True, order=True)
+class Grant:
+    # "topic", "group" or "transactional-id", as kafka-acls names them. The last is a prefix.
+    kind: str
+    name: str
+    operation: str
+
+
+@dataclass(frozen=True)
+class TopicView:
+    """A topic as this user sees it. One that it may not describe seems not to exist."""
+
+    exists: bool
+    allowed: frozenset[str]
+    leaderless: int
+    # The fewest in-sync replicas of any partition.
+    in_sync: int
+
+
+def needed(names: Names, roles: Collection[str], exactly_once: bool = True) -> set[Grant]:
+    """For an app that has been started once, by a worker with all of its roles."""
+    reads = {role: names.inputs(role) for role in roles}
+    writes = {
+        "decide": [names.decisions, names.ledger, names.dead_letters],
+        "join": [names.ledger, names.counts, names.settled, names.dead_letters],
+        "monitor": [names.control, names.counts],
+    }
+    topics = [*names.user_topics.values(), *names.internal_topics]
+    grants = {Grant("topic", topic, "DescribeConfigs") for topic in topics}
+    grants |= {Grant("topic", names.control, "Read"), Grant("topic", names.status, "Write")}
+    for role in roles:
+        grants |= {Grant("topic", topic, "Read") for topic in reads[role]}
+        grants |= {Grant("topic", topic, "Write") for topic in writes[role]}
+        grants.add(Grant("group", names.group(role), "Read"))
+        if exactly_once:
+            grants.add(Grant("transactional-id", f"{names.group(role)}.", "Write"))
+    if "join" in roles:
+        grants.add(Grant("topic", names.ledger, "Delete"))
+    if "monitor" in roles:
+        grants.add(Grant("topic", names.settled, "Read"))
+    return grants
+
+
+async def view_topics(socket: Socket, topics: Iterable[str]) -> dict[str, TopicView]:
+    """Never makes a topic appear, as aiokafka's own look-up can."""
+    response = await socket.send(_AuthorizedMetadata(sorted(topics)))
+    views = {}
+    for code, name, _, partitions, operations in response.topics:
+        if errors.for_code(code) is errors.TopicAuthorizationFailedError:
+            allowed: set[str] = set()
+        else:
+            allowed = _named(operations) | _named(response.cluster_operations) & {"Create"}
+        views[name] = TopicView(
+            exists=bool(partitions),
+            allowed=frozenset(allowed),
+            leaderless=sum(leader < 0 for _, _, leader, *_ in partitions),
+            in_sync=min((len(in_sync) for *_, in_sync, _ in partitions), default=0),
+        )
+    return views
+
+
+async def missing(socket: Socket, grants: Collection[Grant]) -> set[Grant]:
+    """Those of `grants` that are refused, and Create on each of their topics that is absent."""
+    views = await view_topics(socket, {grant.name for grant in grants if grant.kind == "topic"})
+    # Of a hidden topic it is not known whether it must be created.
+    absent = [name for name, view in views.items() if view.allowed and not view.exists]
+    wanted = {*grants, *(Grant("topic", name, "Create") for name in absent)}
+    refused = set()
+    for grant in wanted:
+        # The broker checks the ACL first, and then finds no such member or transaction.
+        if grant.kind == "topic":
+            allowed = grant.operation in views[grant.name].allowed
+        elif grant.kind == "group":
+            answer = await socket.send(HeartbeatRequest(grant.name, -1, uuid.uuid4().hex))
+            allowed = answer.error_code != errors.GroupAuthorizationFailedError.errno
+        else:
+            answer = await socket.send(EndTxnRequest(grant.name + uuid.uuid4().hex, 0, 0, False))
+            allowed = answer.error_code != errors.TransactionalIdAuthorizationFailed.errno
+        if not allowed:
+            refused.add(grant)
+    return refused
+
+
+def in_words(grants: Iterable[Grant]) -> list[str]:
+    return [
+        f"{', '.join(grant.operation for grant in same)} on {kind} {name}"
+        + (" (as a prefix)" if kind == "transactional-id" else "")
+        for (kind, name), same in groupby(sorted(grants), lambda grant: (grant.kind, grant.name))
+    ]
+
+
+async def require(connection: Connection, grants: Collection[Grant]) -> None:
+    """At the start, since some are first used hours later, on the first bad record."""
+    async with connection.socket(await connection.reach()) as socket:
+        try:
+            refused = await missing(socket, grants)
+        except NotImplementedError:
+            # The server cannot be asked, so a refusal is reported when it comes.
+            return
+    if refused:
+        raise UserError(f"Kafka's ACLs must also allow this user: {'; '.join(in_words(refused))}.")
+
+
+def _named(operations: int) -> set[str]:
+    """A broker that does not tell gets the benefit of the doubt."""
+    return {
+        name
+        for name, bit in _OPERATIONS.items()
+        if operations == _NOT_TOLD or operations >> bit & 1
+    }
+
+
+class _MetadataResponse(Response):  # type: ignore[misc]
+    API_KEY, API_VERSION = 3, 8
+    SCHEMA = Schema(
+        ("throttle_time_ms", Int32),
+        ("brokers", Array(("id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT))),
+        ("cluster_id", _TEXT),
+        ("controller_id", Int32),
+        (
+            "topics",
+            Array(
+                ("error_code", Int16),
+                ("name", _TEXT),
+                ("is_internal", Boolean),
+                (
+                    "partitions",
+                    Array(
+                        ("error_code", Int16),
+                        ("partition", Int32),
+                        ("leader", Int32),
+                        ("leader_epoch", Int32),
+                        ("replicas", Array(Int32)),
+                        ("in_sync", Array(Int32)),
+                        ("offline", Array(Int32)),
+                    ),
+                ),
+                ("operations", Int32),
+            ),
+        ),
+        ("cluster_operations", Int32),
+    )
+
+
+class _MetadataRequest(RequestStruct):  # type: ignore[misc]
+    API_KEY, API_VERSION, RESPONSE_TYPE = 3, 8, _MetadataResponse
+    SCHEMA = Schema(
+        ("topics", Array(_TEXT)),
+        ("allow_auto_topic_creation", Boolean),
+        ("include_cluster_authorized_operations", Boolean),
+        ("include_topic_authorized_operations", Boolean),
+    )
+
+
+class _AuthorizedMetadata(Request[_MetadataRequest]):  # type: ignore[misc]
+    """Version 8 (Kafka 2.3) tells what the caller may do. aiokafka stops at version 5."""
+
+    API_KEY = 3
+
+    def __init__(self, topics: list[str]) -> None:
+        self._topics = topics
+
+    def build(self, request_struct_class: Any) -> Any:
+        return request_struct_class(self._topics, False, True, True)
