@@ -123,36 +123,35 @@ def decode_evidence(records: Sequence[bytes | None], fields: tuple[str, ...] = (
     return EvidenceBatch(cases, evidence, positions, faults)
 
 
-def decode_outcomes(records: Sequence[bytes | None], arrival_ms: Sequence[int]) -> OutcomeBatch:
+def decode_outcomes(records: Sequence[bytes | None], arrival_ms: Ints) -> OutcomeBatch:
     """Reads any bytes without raising. No time in a record counts as later than its arrival."""
     decoded, faults = _decode_each(_OUTCOME_DECODER, records)
-    case_ids, correct, times, arrivals, heartbeats = [], [], [], [], []
-    for position, (event, arrival) in enumerate(zip(decoded, arrival_ms, strict=True)):
+    case_ids, correct, stated, heartbeats = [], [], [], {}
+    for position, event in enumerate(decoded):
         if event is None:
             continue
         try:
             if event.heartbeat:
-                stated = _time_ms(event.complete_through or "", "complete_through")
-                heartbeats.append(min(stated, arrival))
+                heartbeats[position] = _time_ms(event.complete_through or "", "complete_through")
                 continue
             if event.case_id is None:
                 raise ValueError("`case_id` is missing or null")
             if event.action_was_correct is None:
                 raise ValueError("`action_was_correct` is missing or null; send true or false")
-            stated = arrival if event.timestamp is None else _time_ms(event.timestamp, "timestamp")
+            time = event.timestamp
+            stated.append(_UNSTATED if time is None else _time_ms(time, "timestamp"))
         except ValueError as error:
             faults[position] = str(error)
             continue
         case_ids.append(event.case_id.encode())
         correct.append(event.action_was_correct)
-        times.append(stated)
-        arrivals.append(arrival)
+    arrivals = np.delete(arrival_ms, [*faults, *heartbeats])
     return OutcomeBatch(
         case_ids,
         np.array(correct, bool),
-        np.minimum(np.array(times, np.int64), np.array(arrivals, np.int64)),
-        max(heartbeats, default=None),
-        max(arrivals, default=0),
+        np.minimum(np.array(stated, np.int64), arrivals),
+        max((min(time, int(arrival_ms[at])) for at, time in heartbeats.items()), default=None),
+        int(arrivals.max(initial=0)),
         faults,
     )
 
@@ -229,6 +228,7 @@ _MAGIC = (
     (b"\xef\xbb\xbf", "a byte order mark before the JSON"),
     ((b"\xff\xfe", b"\xfe\xff"), "UTF-16 text; send UTF-8"),
 )
+_UNSTATED = 2**62
 _OUTCOME_DECODER = msgspec.json.Decoder(OutcomeEvent)
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from worker.kafka.connection import Connection
 from worker.kafka.names import Names
+from worker.kafka.registry import RegistryOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +16,7 @@ class WorkerConfig:
     # The same after a restart, so that the worker gets back the partitions it has on disk.
     worker_name: str
     data_dir: Path
+    registry: RegistryOptions | None = None
     exactly_once: bool = True
     max_evidence_age_ms: int | None = None
     skip_lost_records: bool = False

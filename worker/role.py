@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 from aiokafka import TopicPartition
@@ -13,6 +13,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from worker.config import WorkerConfig
 from worker.kafka.control_log import ControlLog
 from worker.kafka.fetching import Batch
+from worker.kafka.registry import Registry
 from worker.kafka.soundings import Soundings
 from worker.kafka.tenure import Position, Tenure
 from worker.reports import RoleReport
@@ -24,6 +25,12 @@ class Context:
     control: ControlLog
     soundings: Soundings
     admin: AIOKafkaAdminClient
+    registry: Registry | None
+
+    async def json_of(self, records: list[Any]) -> tuple[list[bytes | None], dict[int, str]]:
+        """The records' values, and by position why the Schema Registry could not read some."""
+        values = [record.value for record in records]
+        return (values, {}) if self.registry is None else await self.registry.to_json(values)
 
 
 class Role(ABC):

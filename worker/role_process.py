@@ -13,6 +13,7 @@ import uvloop
 from worker.config import WorkerConfig
 from worker.kafka.control_log import open_control_log
 from worker.kafka.private_aiokafka import skip_copying_records
+from worker.kafka.registry import Registry
 from worker.kafka.soundings import Soundings
 from worker.kafka.stage import Stage
 from worker.logs import configure_logging
@@ -66,14 +67,21 @@ async def _serve(name: str, config: WorkerConfig) -> NoReturn:
     ):
         soundings = Soundings(control, config.names.inputs(name))
         await soundings.take_with_fresh_metadata()
-        role = _role_type(name)(Context(config, control, soundings, admin))
+        registry = Registry(config.registry) if config.registry else None
+        role = _role_type(name)(Context(config, control, soundings, admin, registry))
         stage, terminated = Stage(role), asyncio.Event()
         loop.add_signal_handler(signal.SIGTERM, terminated.set)
         # Batches make many short-lived objects and no cycles, so full collections only cost time.
         gc.freeze()
         gc.set_threshold(200_000, 10, 10)
 
-        work = (terminated.wait(), _run_app(stage), soundings.keep_taking(), _keep_reporting(stage))
+        work = (
+            terminated.wait(),
+            _run_app(stage),
+            soundings.keep_taking(),
+            _keep_reporting(stage),
+            connection.watch_logins(),
+        )
         tasks: list[asyncio.Future[Any]] = [stage.failure, *map(asyncio.create_task, work)]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         error = next(filter(None, (task.exception() for task in done)), None)

@@ -9,6 +9,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 import urllib.error
 import urllib.request
@@ -27,6 +28,7 @@ from confluent_kafka.admin import (
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.broker import free_port
+from tests.support.events import heartbeat
 from worker.kafka.names import Names
 
 COMMAND = [sys.executable, "-m", "worker"]
@@ -101,6 +103,9 @@ class Worker:
     def processes(self):
         parent = psutil.Process(self.process.pid)
         return [parent, *parent.children(recursive=True)]
+
+    def wait_for_metric(self, name, expected, **labels):
+        eventually(lambda: self.metric(name, **labels) == expected)
 
     def signal_all(self, number):
         with contextlib.suppress(ProcessLookupError):
@@ -231,3 +236,25 @@ class Deployment:
     def wait_for_decisions(self, count, timeout=60):
         eventually(lambda: len(self.read(self.names.decisions)) >= count, timeout, every=0.3)
         return self.decisions()
+
+    @contextlib.contextmanager
+    def heartbeats(self):
+        """Keeps the outcome feed alive in the background."""
+        stop = threading.Event()
+
+        def beat():
+            producer = self.producer()
+            while not stop.wait(0.25):
+                producer.produce(self.names.outcomes, json.dumps(heartbeat()).encode())
+            producer.flush(10)
+
+        thread = threading.Thread(target=beat)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def control_records(self):
+        return [json.loads(record.value()) for record in self.read(self.names.control)]

@@ -1,9 +1,37 @@
+from pathlib import Path
+
 import pytest
 
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, eventually
+from tests.support.events import write_params
 
 
 @pytest.fixture
 def deployment(broker, tmp_path):
     with Deployment(broker, tmp_path) as made:
         yield made
+
+
+@pytest.fixture
+def with_params(tmp_path):
+    """Options for a worker that acts on scores up to 0.5."""
+    write_params(tmp_path / "params.json")
+    return "--params", tmp_path / "params.json"
+
+
+class Tripwires:
+    def __init__(self, directory):
+        self._directory = directory
+        hook = Path(__file__).parents[1] / "support" / "tripwire"
+        self.env = {"PYTHONPATH": str(hook), "TRIPWIRES": str(directory)}
+
+    def arm(self, moment, signal_number):
+        (self._directory / moment).write_text(str(int(signal_number)))
+
+    def wait_until_tripped(self, moment):
+        eventually(lambda: not (self._directory / moment).exists(), every=0.02)
+
+
+@pytest.fixture
+def tripwires(tmp_path):
+    return Tripwires(tmp_path)

@@ -32,7 +32,7 @@ def simulated_lines(directory):
 
 
 def params_in_the_log(deployment):
-    records = [json.loads(record.value()) for record in deployment.read(deployment.names.control)]
+    records = deployment.control_records()
     learned = [LearnedParameters.from_dict(r["params"]) for r in records if "params" in r]
     return {params.fingerprint: params for params in learned}, [r["type"] for r in records]
 

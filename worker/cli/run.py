@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Group, Parameter, validators
 
 from grounded_decision.errors import UserError
-from worker.cli.kafka_options import KAFKA, KafkaOptions
+from worker.cli.kafka_options import KAFKA, KafkaOptions, SchemaRegistryOptions
 from worker.cli.monitor_options import MILLISECOND, MonitorOptions
 from worker.cli.options import Duration
 from worker.kafka.names import ROLES, Names
@@ -21,6 +21,7 @@ def run(
     *,
     kafka: KafkaOptions,
     monitor: MonitorOptions,
+    registry: SchemaRegistryOptions | None = None,
     params: Annotated[Path | None, WORKER] = None,
     role: Annotated[str, WORKER] = ",".join(ROLES),
     evidence_topic: Annotated[str, KAFKA] = Names.evidence,
@@ -96,6 +97,7 @@ def run(
         names=Names(kafka.app, evidence_topic, outcomes_topic, decisions_topic),
         worker_name=f"{socket.gethostname()}:{port}",
         data_dir=data_dir.absolute(),
+        registry=registry.options() if registry else None,
         exactly_once=guarantee == "exactly-once",
         max_evidence_age_ms=None if max_evidence_age is None else max_evidence_age // MILLISECOND,
         skip_lost_records=skip_lost_records,

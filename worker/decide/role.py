@@ -1,8 +1,6 @@
 """Decides a batch of evidence, and commits decisions, ledger entries and dead letters together."""
 
-from bisect import bisect_right
 from collections import Counter
-from itertools import accumulate, chain
 
 import numpy as np
 
@@ -15,6 +13,7 @@ from worker.kafka.fetching import Batch
 from worker.kafka.ledger_writer import LedgerWriter
 from worker.kafka.outbox import Outbox, now_ms
 from worker.kafka.tenure import Position, Tenure
+from worker.metrics.catalogue import UNSEEN_SEGMENT
 from worker.reports import LATENCY_BUCKETS_S
 from worker.role import Context, Role
 
@@ -33,18 +32,20 @@ class DecideRole(Role):
     async def handle(self, batch: Batch, tenure: Tenure) -> None:
         outbox = Outbox()
         counted: Counter[tuple[str, str]] = Counter()
-        sent_at_ms = self._decide(batch, outbox, counted) if batch.records else None
+        sent_at_ms = await self._decide(batch, outbox, counted) if batch.records else None
         self._ledger.add_watermark_if_due(outbox, batch.ends)
         await tenure.commit(outbox, {tp: Position(end) for tp, end in batch.ends.items()})
         self.counters.update(counted)
         if sent_at_ms is not None:
             self._count_latency(np.maximum(now_ms() - sent_at_ms, 0))
 
-    def _decide(self, batch: Batch, outbox: Outbox, counted: Counter[tuple[str, str]]) -> Ints:
+    async def _decide(
+        self, batch: Batch, outbox: Outbox, counted: Counter[tuple[str, str]]
+    ) -> Ints:
         """Fills the outbox, and returns when each decided record was sent."""
-        records = list(chain.from_iterable(batch.records.values()))
+        records = batch.records_of(self.names.evidence)
+        values, unframing_faults = await self.context.json_of(records)
         policy, decided_at_ms = self.context.control.state.policy, now_ms()
-        values = [record.value for record in records]
         read = decode_evidence(values, policy.field_names if policy else ())
         sent_at_ms = np.array([record.timestamp for record in records], np.int64)[read.positions]
         max_age_ms = self.config.max_evidence_age_ms
@@ -59,26 +60,31 @@ class DecideRole(Role):
             audit=decided.audit,
         )
 
-        sources = list(batch.records)
-        bounds = [0, *accumulate(map(len, batch.records.values()))]
-        cuts = read.positions.searchsorted(bounds).tolist()
         topic, keys = self.names.decisions, decided.entries.case_ids
-        for source, start, stop in zip(sources, cuts, cuts[1:], strict=False):
+        for source, *span in batch.spans(self.names.evidence):
+            rows = slice(*read.positions.searchsorted(span))
             partition = source.partition % self.config.partition_counts[topic]
-            outbox.extend(topic, partition, keys[start:stop], decisions[start:stop])
+            outbox.extend(topic, partition, keys[rows], decisions[rows])
         self._ledger.add(outbox, decided.entries)
-        faults = _faults(read, decided)
-        for position, cause in sorted(faults.items()):
-            source = sources[bisect_right(bounds, position) - 1]
-            add_dead_letter(outbox, self.config, source, records[position], cause)
+        faults = _faults(read, decided) | unframing_faults
+        for source, record, cause in batch.locate(self.names.evidence, faults):
+            add_dead_letter(outbox, self.config, source, record, cause)
 
         counted["dead_letters", self.names.evidence] += len(faults)
+        self._count_verdicts(decided, counted)
+        return sent_at_ms
+
+    def _count_verdicts(self, decided: Decided, counted: Counter[tuple[str, str]]) -> None:
         masks = np.bincount(decided.reasons)
         for mask in np.flatnonzero(masks).tolist():
             counted["decisions", "hold" if mask else "act"] += int(masks[mask])
             for reason in reasons_in(mask):
                 counted["holds", reason.value] += int(masks[mask])
-        return sent_at_ms
+        segments = [UNSEEN_SEGMENT, *self.context.control.state.segments]
+        cells = np.bincount((decided.entries.rows["segment"] + 1) * 2 + (decided.reasons != 0))
+        for cell in np.flatnonzero(cells).tolist():
+            name = "segment_holds" if cell % 2 else "segment_acts"
+            counted[name, segments[cell // 2]] += int(cells[cell])
 
     def _count_latency(self, latency_ms: Ints) -> None:
         self.counters["latency_ms", ""] += int(latency_ms.sum())

@@ -1,5 +1,9 @@
 """Moves outcomes to the ledger partitions of their cases, whatever their own keys were."""
 
+from typing import Any
+
+import numpy as np
+
 from grounded_decision.events import decode_outcomes
 from grounded_decision.loop.ledger import Life, Outcomes, cohort_of
 from worker.kafka.dead_letters import add_dead_letter
@@ -11,33 +15,17 @@ from worker.role import Context
 
 class Rekeyer:
     def __init__(self, context: Context) -> None:
-        self._config, self._soundings = context.config, context.soundings
+        self._context, self._config, self._soundings = context, context.config, context.soundings
         self._ledger = LedgerWriter(context.config, context.soundings, "outcomes")
         # Signs of life go out with the next watermark, which spares the ledger most of them.
         self._alive_at_ms = 0
         self._heartbeats = False
 
-    def rekey(self, batch: Batch, outbox: Outbox) -> int:
+    async def rekey(self, batch: Batch, outbox: Outbox) -> int:
         """Fills the outbox, and returns the number of dead letters."""
-        seen_at_ms, parts, bad, had_heartbeats = now_ms(), [], 0, self._heartbeats
-        cohort = cohort_of(seen_at_ms, self._soundings.settings.cohort_ms)
-        for source, records in batch.records.items():
-            if source.topic != self._config.names.outcomes:
-                continue
-            arrivals = [record.timestamp for record in records]
-            if max(arrivals) > seen_at_ms:
-                arrivals = [min(arrival, seen_at_ms) for arrival in arrivals]
-            read = decode_outcomes([record.value for record in records], arrivals)
-            parts.append(Outcomes.of(read.case_ids, read.correct, read.timestamp_ms, cohort))
-            for position, cause in sorted(read.faults.items()):
-                add_dead_letter(outbox, self._config, source, records[position], cause)
-            bad += len(read.faults)
-            if read.complete_through_ms is not None and not self._heartbeats:
-                self._heartbeats, self._alive_at_ms = True, 0
-            sign = read.complete_through_ms if self._heartbeats else read.last_arrival_ms
-            self._alive_at_ms = max(self._alive_at_ms, sign or 0)
-        if parts:
-            self._ledger.add(outbox, Outcomes.concatenate(parts))
+        seen_at_ms, had_heartbeats = now_ms(), self._heartbeats
+        records = batch.records_of(self._config.names.outcomes)
+        bad = await self._move(batch, records, seen_at_ms, outbox) if records else 0
         marked = self._ledger.add_watermark_if_due(outbox, batch.ends)
         # The first heartbeat changes what counts as life, so it must not wait for a crash.
         if (marked and self._alive_at_ms) or self._heartbeats > had_heartbeats:
@@ -45,3 +33,22 @@ class Rekeyer:
             self._ledger.add_to_every_partition(outbox, life)
             self._alive_at_ms = 0
         return bad
+
+    async def _move(self, batch: Batch, records: list[Any], seen_at_ms: int, outbox: Outbox) -> int:
+        topic = self._config.names.outcomes
+        values, unframing_faults = await self._context.json_of(records)
+        arrivals = np.minimum([record.timestamp for record in records], seen_at_ms)
+        read = decode_outcomes(values, arrivals)
+        cohort = cohort_of(seen_at_ms, self._soundings.settings.cohort_ms)
+        self._ledger.add(
+            outbox, Outcomes.of(read.case_ids, read.correct, read.timestamp_ms, cohort)
+        )
+        faults = read.faults | unframing_faults
+        for source, record, cause in batch.locate(topic, faults):
+            add_dead_letter(outbox, self._config, source, record, cause)
+
+        if read.complete_through_ms is not None and not self._heartbeats:
+            self._heartbeats, self._alive_at_ms = True, 0
+        sign = read.complete_through_ms if self._heartbeats else read.last_arrival_ms
+        self._alive_at_ms = max(self._alive_at_ms, sign or 0)
+        return len(faults)

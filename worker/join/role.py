@@ -60,7 +60,7 @@ class JoinRole(Role):
 
     async def handle(self, batch: Batch, tenure: Tenure) -> None:
         outbox = Outbox()
-        dead_letters = self._rekeyer.rekey(batch, outbox)
+        dead_letters = await self._rekeyer.rekey(batch, outbox)
         positions = {tp: Position(end) for tp, end in batch.ends.items() if tp not in self._joins}
         reports: dict[TopicPartition, Report] = {}
         for partition, join in self._joins.items():

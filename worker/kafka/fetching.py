@@ -1,7 +1,9 @@
 """One batch: what the owned partitions hold from given offsets on."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -19,6 +21,26 @@ class Batch:
     # Markers and aborted records leave gaps, so these can lie beyond the last record.
     ends: dict[TopicPartition, int] = field(default_factory=dict)
     records: dict[TopicPartition, list[Any]] = field(default_factory=dict)
+
+    def records_of(self, topic: str) -> list[Any]:
+        parts = (records for source, records in self.records.items() if source.topic == topic)
+        return list(chain.from_iterable(parts))
+
+    def spans(self, topic: str) -> Iterator[tuple[TopicPartition, int, int]]:
+        """Where each partition's records start and stop in `records_of`."""
+        stop = 0
+        for source, records in self.records.items():
+            if source.topic == topic:
+                yield source, stop, (stop := stop + len(records))
+
+    def locate(
+        self, topic: str, faults: Mapping[int, str]
+    ) -> Iterator[tuple[TopicPartition, Any, str]]:
+        """The partition, record and cause of faults given by their place in `records_of`."""
+        places = sorted(faults)
+        for source, start, stop in self.spans(topic):
+            for place in places[bisect_left(places, start) : bisect_left(places, stop)]:
+                yield source, self.records[source][place - start], faults[place]
 
 
 async def fetch(

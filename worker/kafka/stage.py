@@ -16,6 +16,7 @@ from grounded_decision.errors import UserError
 from worker.kafka.assignor import assignor_for
 from worker.kafka.fetching import MAX_FETCH_BYTES, MAX_RECORDS, Batch, fetch
 from worker.kafka.private_faust import OneMessagePerFetch, feed_with_batches, with_consumer
+from worker.kafka.registry import RegistryUnavailable
 from worker.kafka.tenure import Tenure
 from worker.reports import RoleReport
 from worker.role import Role
@@ -64,6 +65,7 @@ class Stage:
         self._working = asyncio.Lock()
         self._wants_batch = asyncio.Event()
         self._next_batch_at = 0.0
+        self._paused_by: str | None = None
         self._moved_at = time.monotonic()
         self.app = self._new_app()
 
@@ -88,17 +90,15 @@ class Stage:
             report.partitions.setdefault(partition.topic, []).append(partition.partition)
             behind = max(ends.get(partition, 0) - position, 0)
             report.lag[partition.topic] = report.lag.get(partition.topic, 0) + behind
+        outage = self._paused_by
         if not self._soundings.control_is_current:
-            report.not_ready = "cannot confirm that it has read the whole control log"
-        elif self._assigned is None or (self._assigned and self._tenure is None):
-            report.not_ready = "waiting for its partitions"
-        elif not any(report.lag.values()):
+            outage = "cannot confirm that it has read the whole control log"
+        unassigned = self._assigned is None or (self._assigned and not self._positions)
+        report.not_ready = outage or ("waiting for its partitions" if unassigned else None)
+        # Another service's outage is no reason to have this worker restarted.
+        if outage or not (unassigned or any(report.lag.values())):
             self._moved_at = time.monotonic()
-        # An outage of the broker is no reason to have the worker restarted.
-        waiting_s = time.monotonic() - self._moved_at
-        report.stalled = self._soundings.control_is_current and waiting_s > STALLED_AFTER_S
-        if not self._soundings.control_is_current:
-            self._moved_at = time.monotonic()
+        report.stalled = time.monotonic() - self._moved_at > STALLED_AFTER_S
         return self._role.complete(report)
 
     def _new_app(self) -> faust.App:
@@ -148,6 +148,7 @@ class Stage:
         self._assigned = None
         async with self._working:
             tenure, self._tenure, self._positions = self._tenure, None, {}
+            self._paused_by = None
             self._role.release()
             self.news.set()
             if tenure is not None:
@@ -190,13 +191,17 @@ class Stage:
                 elif batch.starts is self._positions:
                     await self._role.handle(batch, self._tenure)
                     self._advance(batch, began)
+            except RegistryUnavailable as outage:
+                if self._paused_by is None:
+                    log.warning("%s Input is paused.", outage)
+                self._paused_by, self._next_batch_at = str(outage), time.monotonic() + 1
             except CommitFailedError:
                 log.info("The group is rebalancing; the next owner reads these records again.")
                 self._assigned = None
         self._wants_batch.set()
 
     def _advance(self, batch: Batch, began: float) -> None:
-        self._positions = batch.ends
+        self._positions, self._paused_by = batch.ends, None
         if batch.ends != batch.starts:
             self._moved_at = time.monotonic()
         ends = self._soundings.latest.ends

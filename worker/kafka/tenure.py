@@ -7,6 +7,7 @@ broker does check against the generation. One producer can then serve all of a w
 """
 
 import asyncio
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -93,11 +94,15 @@ class Tenure:
             if moved:
                 await self._commit_in_group(moved)
         else:
+            deadline = time.monotonic() + TRANSACTION_TIMEOUT_MS / 1000
             await producer.begin_transaction()
             sends = await outbox.enqueue(producer, limits)
             if moved:
                 await producer.send_offsets_to_transaction(self._offsets(moved), self._group)
             await delivered(sends)
+            if time.monotonic() > deadline:
+                # A hold may have been ordered since these decisions were made.
+                raise TimeoutError("a transaction took too long, and its batch is done again")
             await producer.commit_transaction()
         self.committed.update(moved)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from functools import partial
 
 from grounded_decision.loop.attempt import Attempt
@@ -63,8 +62,6 @@ async def _attempt(config: WorkerConfig, attempt: Attempt) -> None:
 def main() -> None:
     config, attempt = receive_orders()
     configure_logging("re-learn", config.log_level, config.log_format)
-    # Decisions come first for the processor.
-    os.nice(10)
     try:
         asyncio.run(_attempt(config, attempt))
     except Exception as error:

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import os
 from collections import Counter
+from contextlib import suppress
 
 from aiokafka.errors import KafkaError
 
@@ -38,8 +40,14 @@ class Jobs:
             self._running = None
 
     async def _run(self, attempt: Attempt) -> None:
+        state = self._control.state
+        is_repair = state.segments[attempt.segment].alarm or not state.certified(attempt.segment)
         child = await spawn("worker.monitor.job", (self._config, attempt))
         try:
+            if not is_repair:
+                # Decisions come first for the processor, unless they are waiting for this job.
+                with suppress(OSError):
+                    os.setpriority(os.PRIO_PROCESS, child.pid, 10)
             status = await child.wait()
         finally:
             if child.returncode is None:

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 class Child:
     def __init__(self, role: str, config: WorkerConfig, on_report: Callable[[], None]) -> None:
         self.role, self._config, self._on_report = role, config, on_report
+        self.names = config.names
         self._process: asyncio.subprocess.Process | None = None
         self._stopping = asyncio.Event()
         self._last = RoleReport(role, not_ready="starting")

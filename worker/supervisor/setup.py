@@ -15,7 +15,7 @@ from grounded_decision.learn.policy import Policy
 from grounded_decision.loop.control import Configure
 from grounded_decision.loop.settings import Settings
 from worker.config import WorkerConfig
-from worker.kafka import topics
+from worker.kafka import permissions, topics
 from worker.kafka.control_log import ControlLog, open_control_log, publish_record, this_operator
 from worker.kafka.names import LEDGER_PARTITIONS
 from worker.kafka.outbox import now_ms
@@ -37,6 +37,9 @@ class Setup:
 async def set_up(config: WorkerConfig, setup: Setup) -> WorkerConfig:
     """Returns the config with what was found of the topics."""
     connection, names = config.connection, config.names
+    if not config.embedded_broker:
+        needed = permissions.needed(names, setup.roles, config.exactly_once)
+        await permissions.require(connection, needed)
     async with connection.open(connection.admin()) as admin:
         found = await _find_topics(admin, config, setup)
         config = replace(

@@ -1,0 +1,59 @@
+"""Small params and events whose right decisions can be seen at a glance."""
+
+import json
+from datetime import UTC, datetime
+
+from grounded_decision.learn.policy import Policy
+
+
+def params_document(highest_score=0.5, actions=("allow",)):
+    """Acts on a case exactly when its label_score is at most `highest_score`."""
+    split = {"cases": 1000, "acts": 500, "errors": 0, "error_rate_upper_bound": 0.01}
+    return {
+        "status": "certified",
+        "parameters": {
+            "reconstruction_margin": -2,
+            "operational_fk_prefactor": 0,
+            "conformal_alpha": 0.5,
+            "decision_line": None,
+            "calibration_scores": {action: [highest_score] for action in actions},
+        },
+        "provenance": {
+            "target": {"max_risk": 0.05, "confidence": 0.95, "measure": "error_rate_among_acts"},
+            "grid": {
+                "reconstruction_margins": [-2],
+                "window_prefactors": [0],
+                "decision_lines": [None],
+                "conformal_alphas": [0.5],
+            },
+            "seed": 0,
+            "risk_split": split,
+            "holdout": split,
+            "split_sizes": {"calibration": 1, "risk": 1000, "holdout": 1000},
+            "configurations_tried": 1,
+            "configurations_certified": 1,
+            "minimum_risk_cases_needed": 59,
+            "dataset_fingerprint": "data@000000000000",
+            "warnings": [],
+        },
+    }
+
+
+def write_params(path, highest_score=0.5):
+    """Returns the fingerprint."""
+    path.write_text(json.dumps(params_document(highest_score)))
+    return Policy.load(path).fingerprint
+
+
+def evidence(case_id, score=0.1, **fields):
+    event = {"case_id": case_id, "proposed_action": "allow", "evidence": {"label_score": score}}
+    return event | fields
+
+
+def outcome(case_id, correct=True, timestamp=None):
+    event = {"case_id": case_id, "action_was_correct": correct}
+    return event if timestamp is None else event | {"timestamp": timestamp}
+
+
+def heartbeat():
+    return {"heartbeat": True, "complete_through": datetime.now(UTC).isoformat()}

@@ -1,0 +1,116 @@
+"""A join with a hand-turned clock, and what it has published."""
+
+import copy
+
+import numpy as np
+
+from grounded_decision.loop.counts import IS_ACT, Kind, Label
+from grounded_decision.loop.join import Join, MemoryStore
+from grounded_decision.loop.join.archive import SETTLED
+from grounded_decision.loop.ledger import (
+    DECISION,
+    ENTRIES,
+    Decisions,
+    Life,
+    Outcomes,
+    Watermark,
+    cohort_of,
+)
+
+COHORT_MS, WINDOW_MS, START_MS = 1000, 10_000, 1_000_000
+
+
+def decisions(case_ids, at_ms, acted=True, activation=1, segment=0):
+    rows = np.zeros(len(case_ids), DECISION)
+    rows["decided_at"], rows["cohort"] = at_ms, cohort_of(at_ms, COHORT_MS)
+    rows["activation"], rows["segment"] = activation, segment
+    rows["kind"] = np.where(acted, Kind.ACTED, Kind.HELD)
+    keys = [case_id.encode() for case_id in case_ids]
+    return Decisions(keys, rows.tobytes(), ["allow"] * len(keys), {})
+
+
+def outcomes(case_ids, correct, timestamp_ms, arrived_ms):
+    keys = [case_id.encode() for case_id in case_ids]
+    return Outcomes.of(keys, correct, timestamp_ms, cohort_of(arrived_ms, COHORT_MS))
+
+
+def watermark(source, at_ms, partitions=(0,), count=1, needs_heartbeats=False):
+    return Watermark(source, list(partitions), count, at_ms, WINDOW_MS, COHORT_MS, needs_heartbeats)
+
+
+def time_passes(at_ms, alive=True):
+    life = [Life(at_ms, at_ms, False)] if alive else []
+    return [*life, watermark("evidence", at_ms), watermark("outcomes", at_ms)]
+
+
+class DrivenJoin:
+    """Stands in for the topics around one join: everything passes through its stored form."""
+
+    def __init__(self, store=None):
+        self.ledger, self.checkpoint, self.progress = [], None, None
+        self.counts, self.settled = {}, []
+        self.store = store or MemoryStore()
+        self.join = Join(self.store)
+
+    def append(self, *entries):
+        self.ledger += map(ENTRIES.encode, entries)
+
+    def read(self, most=None):
+        start = self.join.offset
+        assert start >= (self.checkpoint.replay_from if self.checkpoint else 0), "trimmed away"
+        stop = len(self.ledger) if most is None else min(start + most, len(self.ledger))
+        self.join.apply(enumerate(map(ENTRIES.decode, self.ledger[start:stop]), start), stop)
+
+    def publish(self, then_crash=False):
+        report = self.join.report()
+        for row in report.counts:
+            key = int(row["cohort"]), int(row["activation"]), int(row["segment"])
+            # The monitor takes no more of a cohort once it is reported as settled.
+            assert self.progress is None or key[0] > self.progress.settled_through
+            self.counts[key] = row["cases"].copy()
+        if report.settled:
+            self.settled.append(SETTLED.decode(SETTLED.encode(report.settled)).cases())
+        self.checkpoint, self.progress = report.checkpoint, report.progress
+        if not then_crash:
+            self.join.published(report)
+
+    def run(self, *entries):
+        self.append(*entries)
+        self.read()
+        self.publish()
+        while self.join.has_backlog:
+            self.publish()
+        return self
+
+    def restart(self, store):
+        self.store = store
+        self.join = Join(store, self.checkpoint)
+
+    def copy_of_store(self):
+        return copy.deepcopy(self.store)
+
+    def totals(self, activation=None):
+        cube = sum(
+            (cases for key, cases in self.counts.items() if activation in (None, key[1])),
+            np.zeros((len(Kind), len(Label)), int),
+        )
+        assert (cube >= 0).all()
+        return {
+            "cases": cube.sum(),
+            "acts": cube[IS_ACT].sum(),
+            "errors": cube[IS_ACT, Label.WRONG].sum(),
+            "outcomes": cube[:, Label.RIGHT :].sum(),
+        }
+
+    def settled_cases(self):
+        """By id: whether it was acted on, and its outcome as 1, 0 or -1."""
+        return {
+            case_id: (bool(acted), int(correct))
+            for part in self.settled
+            for case_id, acted, correct in zip(
+                part.history.cases.case_ids,
+                part.history.was_acted_on,
+                part.history.action_was_correct,
+                strict=True,
+            )
+        }
