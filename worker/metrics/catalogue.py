@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 PREFIX = "grounded_decision_"
+# The one `segment` label for all values that the params never saw.
+UNSEEN_SEGMENT = "(unseen)"
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,7 @@ class Metric:
     kind: Literal["counter", "gauge", "histogram"]
     # The role that exports it: "monitor" means its current owner alone, and "all" every role.
     source: Literal["decide", "join", "monitor", "all"]
+    # Besides `app`, which every series has.
     labels: tuple[str, ...]
     help: str
 
@@ -22,11 +25,19 @@ class Metric:
 
 # Without segments the `segment` label is empty, which Prometheus treats as absent.
 _SEGMENT = ("segment",)
+_ROLE = ("role",)
 
 CATALOGUE = {
     metric.name: metric
     for metric in (
         Metric("decisions", "counter", "decide", ("verdict",), "Committed decisions."),
+        Metric(
+            "segment_decisions",
+            "counter",
+            "decide",
+            ("verdict", "segment"),
+            "The same decisions, by segment.",
+        ),
         Metric("holds", "counter", "decide", ("reason",), "Holds; one can have several reasons."),
         Metric(
             "decision_latency_seconds",
@@ -43,11 +54,19 @@ CATALOGUE = {
             "Outcomes: a case's first (correct, wrong), revised, repeated, late or unmatched.",
         ),
         Metric("dead_letters", "counter", "all", ("topic",), "Bad records, by their source topic."),
-        Metric("consumer_lag", "gauge", "all", ("topic",), "Offsets not yet processed."),
-        Metric("role_ready", "gauge", "all", ("role",), "1 while the role can work."),
-        Metric("role_restarts", "counter", "all", ("role",), "Restarts of the role's process."),
-        Metric("control_offset", "gauge", "all", ("role",), "The last control record applied."),
+        Metric("consumer_lag", "gauge", "all", ("role", "topic"), "Offsets not yet processed."),
+        Metric("role_ready", "gauge", "all", _ROLE, "1 while the role can work."),
+        Metric("role_stalled", "gauge", "all", _ROLE, "1 while input waits and nothing moves."),
+        Metric("role_restarts", "counter", "all", _ROLE, "Restarts of the role's process."),
+        Metric("control_offset", "gauge", "all", _ROLE, "The last control record applied."),
         Metric("params_info", "gauge", "all", ("fingerprint",), "1 for the params in force here."),
+        Metric(
+            "control_refused_offset",
+            "gauge",
+            "monitor",
+            (),
+            "The last control record that was refused, or -1.",
+        ),
         Metric(
             "counted",
             "gauge",
@@ -71,8 +90,23 @@ CATALOGUE = {
             _SEGMENT,
             "Share of the newest settled cases that have an outcome.",
         ),
+        Metric(
+            "outcomes_missing",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "1 while more outcomes are missing than the options in force allow for.",
+        ),
         Metric("act_ratio", "gauge", "monitor", _SEGMENT, "Share of the newest cases acted on."),
         Metric("holding", "gauge", "monitor", _SEGMENT, "1 while every case is held."),
+        Metric(
+            "phase",
+            "gauge",
+            "monitor",
+            ("phase", "segment"),
+            "1 for the current one of operator_hold, alarm_hold, no_certificate, "
+            "acting_in_alarm and acting.",
+        ),
         Metric("risk_target", "gauge", "monitor", _SEGMENT, "The highest error rate allowed."),
         Metric(
             "risk_observed",
@@ -80,6 +114,13 @@ CATALOGUE = {
             "monitor",
             _SEGMENT,
             "Error rate over the newest settled trials.",
+        ),
+        Metric(
+            "risk_unsettled",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "Errors reported so far, over all unsettled trials. Errors yet to come are not in it.",
         ),
         Metric(
             "risk_lower_bound",
@@ -93,9 +134,16 @@ CATALOGUE = {
             "gauge",
             "monitor",
             _SEGMENT,
-            "Upper bound over the newest settled trials.",
+            "Upper bound over the newest settled trials, and 1 with none.",
         ),
-        Metric("risk_status", "gauge", "monitor", ("status", "segment"), "1 for the current one."),
+        Metric(
+            "risk_status",
+            "gauge",
+            "monitor",
+            ("status", "segment"),
+            "1 for the current one of above_target, insufficient_data, uncertain and "
+            "within_target.",
+        ),
         Metric("alarms", "counter", "monitor", _SEGMENT, "Alarms since the app began."),
         Metric("promotions", "counter", "monitor", _SEGMENT, "Re-learned params put in force."),
         Metric(
@@ -103,7 +151,15 @@ CATALOGUE = {
             "counter",
             "monitor",
             ("result", "segment"),
-            "Finished re-learning attempts.",
+            "Finished attempts: promoted, candidate, uncertified, no_gain, refused, abandoned "
+            "or failed.",
+        ),
+        Metric(
+            "relearn_progress_ratio",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "Share that has settled of the cases the next attempt needs, and 0 with none due.",
         ),
         Metric("relearn_stuck", "gauge", "monitor", _SEGMENT, "1 if repair needs an operator."),
         Metric(

@@ -13,9 +13,11 @@ from prometheus_client.metrics_core import (
 )
 from prometheus_client.registry import Collector
 
+from grounded_decision.loop.lifecycle import Phase
 from grounded_decision.loop.records import Failure
 from grounded_decision.loop.status import RiskStatus, SegmentStatus, Status
 from grounded_decision.reasons import Reason, Verdict
+from worker.kafka.names import Names
 from worker.metrics.catalogue import CATALOGUE, PREFIX
 from worker.reports import LATENCY_BUCKETS_S
 from worker.supervisor.children import Child
@@ -24,15 +26,10 @@ from worker.supervisor.children import Child
 Sample = tuple[str, tuple[str, ...], float | None]
 
 _FAMILIES = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily}
-# Series exist from the start at 0, or `increase` would miss the first event.
-_STARTING_AT_ZERO: dict[str, list[tuple[str, str]]] = {
-    "decide": [("decisions", verdict) for verdict in Verdict] + [("holds", why) for why in Reason],
-    "join": [
-        ("outcomes", result)
-        for result in ("correct", "wrong", "revised", "repeated", "late", "unmatched")
-    ],
-}
+_OUTCOME_RESULTS = ("correct", "wrong", "revised", "repeated", "late", "unmatched")
 _ATTEMPT_RESULTS = ("promoted", "candidate", *get_args(Failure))
+# A role's counters have one label each, so it counts the verdicts of segments under two names.
+_SEGMENT_VERDICTS = {"segment_acts": Verdict.ACT, "segment_holds": Verdict.HOLD}
 
 
 class WorkerCollector(Collector):
@@ -40,33 +37,32 @@ class WorkerCollector(Collector):
         self._children = children
 
     def collect(self) -> Iterable[Metric]:
+        if not self._children:
+            return []
+        names = self._children[0].names
         families: dict[str, Any] = {}
-        for name, labels, value in self._samples():
+        for name, labels, value in self._samples(names):
             if value is not None:
                 if name not in families:
                     metric = CATALOGUE[name]
-                    family = _FAMILIES[metric.kind]
-                    families[name] = family(PREFIX + name, metric.help, labels=metric.labels)
-                families[name].add_metric(labels, value)
+                    families[name] = _FAMILIES[metric.kind](
+                        PREFIX + name, metric.help, labels=("app", *metric.labels)
+                    )
+                families[name].add_metric((names.app, *labels), value)
         deciders = [child for child in self._children if child.role == "decide"]
-        return [*families.values(), *(_latency(child.counters) for child in deciders)]
+        return [*families.values(), *(_latency(names.app, child.counters) for child in deciders)]
 
-    def _samples(self) -> Iterator[Sample]:
+    def _samples(self, names: Names) -> Iterator[Sample]:
         for child in self._children:
+            yield from _of_counters(dict.fromkeys(_at_zero(child.role, names), 0) | child.counters)
             report, role = child.report, (child.role,)
-            counters = dict.fromkeys(_STARTING_AT_ZERO.get(child.role, []), 0) | child.counters
-            for (name, label), count in counters.items():
-                if name in CATALOGUE:
-                    yield name, (str(label),), count
             yield "role_ready", role, report.not_ready is None
+            yield "role_stalled", role, report.stalled
             yield "role_restarts", role, child.restarts
-            yield (
-                "control_offset",
-                role,
-                report.control_offset if report.control_offset >= 0 else None,
-            )
+            if report.control_offset >= 0:
+                yield "control_offset", role, report.control_offset
             for topic, lag in report.lag.items():
-                yield "consumer_lag", (topic,), lag
+                yield "consumer_lag", (child.role, topic), lag
             if report.status is not None:
                 yield from _of_monitor(report.status)
         for fingerprint in {child.report.params for child in self._children}:
@@ -74,22 +70,40 @@ class WorkerCollector(Collector):
                 yield "params_info", (fingerprint,), 1
 
 
-def _latency(counters: Counter[tuple[str, str]]) -> HistogramMetricFamily:
+def _at_zero(role: str, names: Names) -> Iterator[tuple[str, str]]:
+    """Counters exist from the start, or `increase` would miss their first event."""
+    if role == "decide":
+        yield from (("decisions", verdict.value) for verdict in Verdict)
+        yield from (("holds", reason.value) for reason in Reason)
+        yield "dead_letters", names.evidence
+    elif role == "join":
+        yield from (("outcomes", result) for result in _OUTCOME_RESULTS)
+        yield "dead_letters", names.outcomes
+
+
+def _of_counters(counters: dict[tuple[str, str], int]) -> Iterator[Sample]:
+    for (name, label), count in counters.items():
+        if name in _SEGMENT_VERDICTS:
+            yield "segment_decisions", (_SEGMENT_VERDICTS[name].value, label), count
+        elif name in CATALOGUE:
+            yield name, (label,), count
+
+
+def _latency(app: str, counters: Counter[tuple[str, str]]) -> HistogramMetricFamily:
     bounds = [*map(str, map(float, LATENCY_BUCKETS_S)), "+Inf"]
     counts = accumulate(counters["latency_bucket", str(bucket)] for bucket in range(len(bounds)))
     metric = CATALOGUE["decision_latency_seconds"]
-    return HistogramMetricFamily(
-        metric.full_name,
-        metric.help,
-        buckets=list(zip(bounds, counts, strict=True)),
-        sum_value=counters["latency_ms", ""] / 1000,
-    )
+    family = HistogramMetricFamily(metric.full_name, metric.help, labels=["app"])
+    buckets = list(zip(bounds, counts, strict=True))
+    family.add_metric([app], buckets, sum_value=counters["latency_ms", ""] / 1000)
+    return family
 
 
 def _of_monitor(status: Status) -> Iterator[Sample]:
     for total in ("cases", "acts", "errors", "outcomes"):
         yield "counted", (total,), getattr(status, total)
     yield "pending_cases", (), status.pending_cases
+    yield "control_refused_offset", (), status.refused[-1].offset if status.refused else -1
     silence_ms = status.feed_silence_ms
     yield "outcome_silence_seconds", (), None if silence_ms is None else silence_ms / 1000
     yield "settling_overdue", (), status.stale
@@ -98,21 +112,32 @@ def _of_monitor(status: Status) -> Iterator[Sample]:
 
 
 def _of_segment(segment: SegmentStatus) -> Iterator[Sample]:
+    episode = segment.episode
+    stuck = episode is not None and episode.stuck
+    progress = 0.0
+    if episode is not None and episode.next_attempt_cases:
+        progress = min(episode.cases / episode.next_attempt_cases, 1)
     values = {
         "label_coverage_ratio": segment.label_coverage,
+        # The remedies are those for missing outcomes, unless they are for a stuck episode.
+        "outcomes_missing": bool(segment.remedies) and not stuck,
         "act_ratio": segment.act_rate,
         "holding": segment.holding,
         "risk_target": segment.target,
         "risk_observed": segment.observed,
+        "risk_unsettled": segment.unsettled_error_rate,
         "risk_lower_bound": segment.lower_bound,
         "risk_upper_bound": segment.upper_bound,
         "alarms": segment.alarms,
         "promotions": segment.promotions,
-        "relearn_stuck": segment.episode is not None and segment.episode.stuck,
+        "relearn_progress_ratio": progress,
+        "relearn_stuck": stuck,
         "candidate_waiting": segment.candidate is not None,
     }
     for name, value in values.items():
         yield name, (segment.name,), value
+    for phase in Phase:
+        yield "phase", (phase.value, segment.name), phase == segment.phase
     for status in get_args(RiskStatus):
         yield "risk_status", (status, segment.name), status == segment.risk_status
     for result in _ATTEMPT_RESULTS:

@@ -1,0 +1,179 @@
+# Written by `python -m deploy.generate` from deploy/generate/alerts.py.
+groups:
+- name: grounded-decision
+  rules:
+  - alert: GroundedDecisionRiskAboveTarget
+    expr: max by (namespace, app, segment) (max_over_time(grounded_decision_risk_status{status="above_target"}[2m])) == 1
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: the error rate is above its target.'
+      runbook_url: docs/runbook.md#riskabovetarget
+  - alert: GroundedDecisionHoldingEverything
+    expr: |-
+      min by (namespace, app) (max by (namespace, app, segment) (max_over_time(grounded_decision_holding[2m]))) == 1
+      or (sum by (namespace, app) (increase(grounded_decision_decisions_total{verdict="hold"}[5m])) >= 100
+        and sum by (namespace, app) (increase(grounded_decision_decisions_total{verdict="act"}[5m])) == 0)
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: every case is held.'
+      runbook_url: docs/runbook.md#holdingeverything
+  - alert: GroundedDecisionSegmentHeld
+    expr: |-
+      max by (namespace, app, segment) (max_over_time(grounded_decision_phase{phase=~"operator_hold|alarm_hold"}[2m])) == 1
+      unless on (namespace, app) min by (namespace, app) (max by (namespace, app, segment) (max_over_time(grounded_decision_holding[2m]))) == 1
+    for: 1h
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: every case of this segment is held.'
+      runbook_url: docs/runbook.md#segmentheld
+  - alert: GroundedDecisionRelearningStuck
+    expr: max by (namespace, app, segment) (max_over_time(grounded_decision_relearn_stuck[2m])) == 1
+    for: 15m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: re-learning cannot succeed until someone steps in.'
+      runbook_url: docs/runbook.md#relearningstuck
+  - alert: GroundedDecisionRelearningFailed
+    expr: sum by (namespace, app, segment) (increase(grounded_decision_relearn_attempts_total{result="failed"}[1h])) > 0
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: a re-learning attempt crashed.'
+      runbook_url: docs/runbook.md#relearningfailed
+  - alert: GroundedDecisionAwaitingApproval
+    expr: max by (namespace, app, segment) (max_over_time(grounded_decision_candidate_waiting[2m])) == 1
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: re-learned params await approval.'
+      runbook_url: docs/runbook.md#awaitingapproval
+  - alert: GroundedDecisionOutcomesSilent
+    expr: |-
+      max by (namespace, app) (max_over_time(grounded_decision_settling_overdue[2m])) == 1
+      or max by (namespace, app) (max_over_time(grounded_decision_outcome_silence_seconds[2m])) > 2 * 86400
+      or (max by (namespace, app) (grounded_decision_counted{total="cases"} offset 2d) > 0
+        and max by (namespace, app) (max_over_time(grounded_decision_pending_cases[2m]))
+        unless max by (namespace, app) (max_over_time(grounded_decision_outcome_silence_seconds[2m])))
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: outcomes are not coming through, so the error rate is unknown.'
+      runbook_url: docs/runbook.md#outcomessilent
+  - alert: GroundedDecisionOutcomesMissing
+    expr: |-
+      max by (namespace, app, segment) (max_over_time(grounded_decision_outcomes_missing[2m])) == 1
+      or max by (namespace, app, segment) (max_over_time(grounded_decision_label_coverage_ratio[2m])) == 0
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: too many cases settle without an outcome.'
+      runbook_url: docs/runbook.md#outcomesmissing
+  - alert: GroundedDecisionOutcomesLate
+    expr: |-
+      (sum by (namespace, app, result) (increase(grounded_decision_outcomes_total{result=~"late|unmatched"}[1h])) >= 10)
+      > on (namespace, app) group_left ()
+      0.01 * sum by (namespace, app) (increase(grounded_decision_outcomes_total[1h]))
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: over 1% of outcomes are {{ .Labels.result }} and do not count.'
+      runbook_url: docs/runbook.md#outcomeslate
+  - alert: GroundedDecisionDeadLetters
+    expr: |-
+      sum by (namespace, app, topic) (increase(grounded_decision_dead_letters_total[15m])) > 0
+      or sum by (namespace, app, topic) (grounded_decision_dead_letters_total unless last_over_time(grounded_decision_dead_letters_total[1d] offset 15m)) > 0
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: bad records arrived on {{ .Labels.topic }}.'
+      runbook_url: docs/runbook.md#deadletters
+  - alert: GroundedDecisionLagging
+    expr: |-
+      sum by (namespace, app, role) (grounded_decision_consumer_lag) > 1000
+      or max by (namespace, app, role) (grounded_decision_role_stalled) == 1
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: the {{ .Labels.role }} role is not keeping up.'
+      runbook_url: docs/runbook.md#lagging
+  - alert: GroundedDecisionDecisionsSlow
+    expr: histogram_quantile(0.99, sum by (namespace, app, le) (rate(grounded_decision_decision_latency_seconds_bucket[5m]))) > 5
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: over 1% of decisions take more than 5 s.'
+      runbook_url: docs/runbook.md#decisionsslow
+  - alert: GroundedDecisionParamsDiffer
+    expr: |-
+      count by (namespace, app) (group by (namespace, app, fingerprint) (grounded_decision_params_info)) > 1
+      or min by (namespace, app) (grounded_decision_control_offset)
+        < max by (namespace, app) (grounded_decision_control_offset offset 2m)
+    for: 3m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: workers disagree on the params or the holds in force.'
+      runbook_url: docs/runbook.md#paramsdiffer
+  - alert: GroundedDecisionControlRefused
+    expr: |-
+      max by (namespace, app) (max_over_time(grounded_decision_control_refused_offset[2m]))
+      > min by (namespace, app) (min_over_time(grounded_decision_control_refused_offset[1h]))
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: a record in the control log was refused.'
+      runbook_url: docs/runbook.md#controlrefused
+  - alert: GroundedDecisionMonitorAbsent
+    expr: |-
+      group by (namespace, app) (last_over_time(grounded_decision_role_ready[1d]))
+      unless group by (namespace, app) (grounded_decision_pending_cases)
+      or absent_over_time(grounded_decision_role_ready[1d])
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: no monitor is watching the error rate.'
+      runbook_url: docs/runbook.md#monitorabsent
+  - alert: GroundedDecisionDecidersAbsent
+    expr: |-
+      group by (namespace, app) (last_over_time(grounded_decision_role_ready[1d]))
+      unless group by (namespace, app) (grounded_decision_role_ready{role="decide"} == 1)
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: no decider is ready, so cases get no decision.'
+      runbook_url: docs/runbook.md#decidersabsent
+  - alert: GroundedDecisionJoinAbsent
+    expr: |-
+      group by (namespace, app) (last_over_time(grounded_decision_role_ready[1d]))
+      unless group by (namespace, app) (grounded_decision_role_ready{role="join"} == 1)
+    for: 10m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: no join is ready, so no outcome can raise the alarm.'
+      runbook_url: docs/runbook.md#joinabsent
+  - alert: GroundedDecisionRoleRestarting
+    expr: sum by (namespace, app, instance, role) (increase(grounded_decision_role_restarts_total[15m])) >= 3
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: the {{ .Labels.role }} role keeps restarting on {{ .Labels.instance }}.'
+      runbook_url: docs/runbook.md#rolerestarting
