@@ -8,7 +8,7 @@ import pytest
 from tests.support.broker import BrokerUnavailable, LocalBroker
 from tests.support.broker_choice import BROKER_VARIABLE, shared_broker
 
-KAFKA_FIXTURES = {"broker", "own_broker"}
+KAFKA_FIXTURES = {"broker", "own_broker", "secured_broker"}
 
 
 def pytest_configure(config):
