@@ -1,0 +1,1 @@
+"""The worker beside other Python stream processors, on Apache Kafka."""
