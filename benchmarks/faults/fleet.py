@@ -1,0 +1,125 @@
+"""Workers and their broker, and the things that can be done to them."""
+
+import shutil
+import signal
+import subprocess
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from tests.support.deployment import Worker
+from worker.kafka.names import ROLES
+from worker.kafka.stage import SESSION_TIMEOUT_MS
+
+PARTITIONS = 6
+FREEZE_S = SESSION_TIMEOUT_MS / 1000 + 3
+
+
+def role_processes(worker):
+    """By name, which the order of their start tells as long as none has been restarted."""
+    supervisor = psutil.Process(worker.process.pid)
+    children = sorted(supervisor.children(), key=lambda child: (child.create_time(), child.pid))
+    return {"supervisor": supervisor, **dict(zip(ROLES, children, strict=True))}
+
+
+def ledger_offsets(deployment, spec):
+    partitions = [TopicPartition(deployment.names.ledger, n) for n in range(PARTITIONS)]
+    asked = deployment.admin.list_offsets(dict.fromkeys(partitions, spec), request_timeout=5)
+    return [answer.result().offset for answer in asked.values()]
+
+
+class Fleet:
+    def __init__(self, broker, deployment, options, window):
+        self._broker, self._deployment = broker, deployment
+        self.workers = [deployment.worker(*options, window=window) for _ in range(3)]
+        self._spare = Worker(self.workers[0].arguments, deployment.directory / "spare")
+        self.faults = Counter()
+        self.wipes_after_trimming = 0
+        self.misbehaviour = []
+
+    @property
+    def crashes(self):
+        """Exceptions that no role expected."""
+        return sum(worker.log.count("Crashed.") for worker in self._deployment.workers)
+
+    def is_ready(self):
+        self.restart_the_dead()
+        return all(worker.get("/readyz")[0] == 200 for worker in self.workers)
+
+    def restart_the_dead(self):
+        """As a service manager would. Only a start while the broker is away may fail."""
+        for worker in self.workers:
+            if worker.process.poll() is not None:
+                self._note_exit(worker)
+                worker.start()
+
+    def kill_and_restart(self, worker, random):
+        worker.kill()
+        time.sleep(random.uniform(0, 3))
+        worker.start()
+
+    def kill_a_role(self, worker, random):
+        with suppress(IndexError, psutil.NoSuchProcess):
+            random.choice(psutil.Process(worker.process.pid).children()).kill()
+            return
+        # It has no role yet.
+        self.kill_and_restart(worker, random)
+
+    def kill_the_roles(self, worker, random):
+        for child in psutil.Process(worker.process.pid).children():
+            child.kill()
+
+    def freeze(self, worker, random):
+        worker.signal_all(signal.SIGSTOP)
+        time.sleep(FREEZE_S + random.uniform(0, 2))
+        worker.signal_all(signal.SIGCONT)
+
+    def leave_and_return(self, worker, random):
+        self._stop(worker)
+        time.sleep(random.uniform(0, 4))
+        worker.start()
+
+    def wipe(self, worker, random):
+        worker.kill()
+        shutil.rmtree(worker.data_dir, ignore_errors=True)
+        worker.start()
+        with suppress(KafkaException):
+            self.wipes_after_trimming += all(
+                ledger_offsets(self._deployment, OffsetSpec.earliest())
+            )
+
+    def join_and_leave(self, _, random):
+        spare = self._spare.start()
+        if spare not in self._deployment.workers:
+            self._deployment.workers.append(spare)
+        deadline = time.monotonic() + 15
+        while spare.get("/readyz")[0] != 200 and time.monotonic() < deadline:
+            time.sleep(0.2)
+        time.sleep(random.uniform(0, 1))
+        self._stop(spare)
+
+    def restart_broker(self, *_):
+        self._broker.stop()
+        self._broker.start()
+
+    def kill_broker(self, *_):
+        self._broker.kill()
+        self._broker.start()
+
+    def _stop(self, worker):
+        try:
+            if worker.stop() not in (0, -signal.SIGTERM):
+                self._note_exit(worker)
+        except subprocess.TimeoutExpired:
+            self.misbehaviour.append("A worker did not end within a minute of SIGTERM.")
+            worker.kill()
+
+    def _note_exit(self, worker):
+        last_words = worker.log.splitlines()[-1]
+        if "No Kafka broker answers" not in last_words:
+            status = worker.process.returncode
+            self.misbehaviour.append(f"A worker ended by itself with status {status}: {last_words}")

@@ -1,0 +1,160 @@
+"""A seeded feed with the flaws of a real one, sent at a steady rate until it is told to end."""
+
+import random
+import threading
+import time
+from collections import defaultdict, deque
+from datetime import UTC, datetime
+
+import msgspec
+
+from grounded_decision.events import evidence_of
+from grounded_decision.learn import RiskTarget
+from grounded_decision.learn.segments import learn_policy
+from grounded_decision.simulate import simulate
+
+POOL_CASES = 50_000
+LEARNING_CASES = 3000
+TICK_S = 0.1
+# A case's evidence goes out this many ticks after it is made, and all else within SPREAD_TICKS.
+EVIDENCE_TICK, SPREAD_TICKS = 10, 40
+HEARTBEAT_TICKS = 5
+
+BAD, SENT_TWICE = 0.01, 0.02
+EARLY, DUPLICATED, REVISED, UNREPORTED = 0.05, 0.05, 0.05, 0.005
+
+_BAD_EVIDENCE = (
+    b"\xff\xfenot JSON %b",
+    b'["%b"]',
+    b'{"id":"%b","proposed_action":"allow","evidence":{"label_score":0.01}}',
+    b'{"case_id":"%b","proposed_action":"allow","evidence":{"label_score":NaN}}',
+    b'{"case_id":"%b","proposed_action":"allow","evidence":{"label_score":-1}}',
+    b'{"case_id":"%b","proposed_action":"allow","evidence":{}}',
+    None,
+)
+_BAD_OUTCOMES = (
+    b'{"case_id":"%b","action_was_correct":"false"}',
+    b'{"case_id":"%b","action_was_correct":0}',
+    b'{"case_id":"%b","action_was_correct":null}',
+    b'{"case_id":"%b","action_was_corr',
+    None,
+)
+_OUTCOME = b'{"case_id":"%b","action_was_correct":%b,"timestamp":"2020-01-01T00:00:0%dZ"}'
+
+
+class Pool:
+    """Simulated cases to draw from, and params learned from others like them."""
+
+    def __init__(self):
+        history = simulate(LEARNING_CASES + POOL_CASES)
+        self.policy = learn_policy(history.take(slice(LEARNING_CASES)), RiskTarget(0.05))
+        rest = history.take(slice(LEARNING_CASES, None))
+        self._correct = rest.action_was_correct.astype(bool).tolist()
+        self._templates = [
+            msgspec.json.encode({"case_id": "%b", "proposed_action": action, "evidence": evidence})
+            for action, evidence in zip(
+                rest.cases.actions.tolist(), evidence_of(rest.cases), strict=True
+            )
+        ]
+
+    @staticmethod
+    def case_id(number):
+        """In no order, as UUIDs come, which is the hard case for the store."""
+        return b"pay-%016x" % (number * 0x9E3779B97F4A7C15 % 2**64)
+
+    def evidence(self, number):
+        return self._templates[number % POOL_CASES] % self.case_id(number)
+
+    def outcome(self, number, flipped=False, version=5):
+        correct = self._correct[number % POOL_CASES] != flipped
+        return _OUTCOME % (self.case_id(number), b"true" if correct else b"false", version)
+
+
+class Feed(threading.Thread):
+    """Evidence is keyed by account and outcomes have no key, so neither is partitioned by case."""
+
+    def __init__(self, deployment, pool, rate, seed):
+        super().__init__(daemon=True)
+        self._names, self._pool, self._rate = deployment.names, pool, rate
+        self._random = random.Random(seed)
+        self._failures = []
+        self._producer = deployment.producer(
+            message_timeout_ms=0, reconnect_backoff_max_ms=500, delivery_report_only_error=True
+        )
+        self._due = defaultdict(list)
+        self._least_cases = None
+        self._abandoned = self._completed = False
+        self.cases = 0
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._abandoned = True
+        self.join()
+
+    def finish(self, least_cases=0):
+        """Returns once that many cases and all their outcomes are on the topics."""
+        self._least_cases = least_cases
+        self.join()
+        if self._failures or not self._completed:
+            raise RuntimeError(f"The feed failed: {self._failures[:1]}")
+
+    def run(self):
+        began, tick = time.monotonic(), 0
+        tick_times = deque(maxlen=SPREAD_TICKS + 1)
+        while not self._abandoned:
+            tick_times.append(datetime.now(UTC))
+            if self._least_cases is None or self.cases < self._least_cases:
+                for _ in range(round(self._rate * TICK_S)):
+                    self._plan_case(tick)
+            elif not self._due:
+                self._completed = True
+                return
+            for topic, value, key in self._due.pop(tick, ()):
+                self._producer.produce(topic, value, key, on_delivery=self._note_failure)
+            if tick % HEARTBEAT_TICKS == 0 or not self._due:
+                while self._producer.flush(1) and not self._abandoned:
+                    pass
+                # It vouches only for cases whose every record has been delivered, so that an
+                # outage of the broker makes no outcome late.
+                heartbeat = {"heartbeat": True, "complete_through": tick_times[0].isoformat()}
+                if tick > SPREAD_TICKS and self._due:
+                    self._producer.produce(self._names.outcomes, msgspec.json.encode(heartbeat))
+            tick += 1
+            time.sleep(max(began + tick * TICK_S - time.monotonic(), 0))
+
+    def _note_failure(self, error, _):
+        self._failures.append(error)
+
+    def _plan_case(self, tick):
+        pool, names, number = self._pool, self._names, self.cases
+        chance, choose = self._random.random, self._random.choice
+        self.cases += 1
+
+        def send(topic, value, first=EVIDENCE_TICK, last=SPREAD_TICKS, key=None):
+            self._due[tick + first + int(chance() * (last - first))].append((topic, value, key))
+
+        def spoiled(kinds, case_id):
+            template = choose(kinds)
+            return template and template % case_id
+
+        evidence, account = pool.evidence(number), b"account-%d" % (number % 9973)
+        send(names.evidence, evidence, last=EVIDENCE_TICK, key=account)
+        if chance() < SENT_TWICE:
+            send(names.evidence, evidence)
+        if chance() < BAD:
+            send(names.evidence, spoiled(_BAD_EVIDENCE, b"bad-%d" % number))
+        if chance() < BAD:
+            send(names.outcomes, spoiled(_BAD_OUTCOMES, pool.case_id(number)))
+        if chance() < UNREPORTED:
+            return
+        outcome = pool.outcome(number)
+        send(names.outcomes, outcome, *((0, EVIDENCE_TICK) if chance() < EARLY else ()))
+        if chance() < DUPLICATED:
+            send(names.outcomes, outcome, first=0)
+        if chance() < REVISED:
+            # Mostly an older report that says the opposite; now and then a tie or a newer one.
+            version = choose((1, 1, 1, 1, 1, 1, 1, 1, 5, 9))
+            send(names.outcomes, pool.outcome(number, flipped=True, version=version), first=0)
