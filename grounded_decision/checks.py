@@ -6,7 +6,6 @@ one case and a batch cannot disagree. NaN stands for an absent input.
 
 import math
 import sys
-from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -63,9 +62,10 @@ def is_usual(p_value: Values, alpha: Values) -> Values:
 def highest_usual_score(sorted_scores: Sequence[float], alpha: float) -> float:
     """`is_usual` solved for the score: it passes exactly when `label_score` is at most this."""
     count = len(sorted_scores)
-    needed = bisect_left(
-        range(count + 1), True, key=lambda higher: is_usual(conformal_p_value(higher, count), alpha)
-    )
+    # The fewest scores that must be as high. Rounding can move it by one, so start below.
+    needed = max(int(alpha * (count + 1)) - 2, 0)
+    while not is_usual(conformal_p_value(needed, count), alpha):
+        needed += 1
     if needed == 0:
         return math.inf
     return sorted_scores[count - needed] if needed <= count else -math.inf

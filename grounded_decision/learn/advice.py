@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from statistics import NormalDist
+from fractions import Fraction
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from grounded_decision.checks import conformal_p_value, is_usual
 from grounded_decision.learn.calibration import CalibrationResult
 from grounded_decision.learn.explain import listed, percent
 from grounded_decision.learn.run import Candidates
+from grounded_decision.learn.tails import normal_quantile
 
 # With fewer right calibration cases than this, the history says little of an action by itself.
 _FEW_SCORES = 10
@@ -80,7 +81,7 @@ def on_failure(
     cases: int,
     risk_cases: int,
     needed: int,
-    level: float,
+    level: Fraction,
     sequence: bool,
 ) -> Iterator[str]:
     """Why nothing was certified. `needed` is the fewest trials that can pass at `level`."""
@@ -110,7 +111,7 @@ def on_failure(
             "were acted on."
         )
         return
-    spread = -NormalDist().inv_cdf(max(level, 1e-300)) * math.sqrt(risk * (1 - risk))
+    spread = normal_quantile(level) * math.sqrt(risk * (1 - risk))
     rates, trials = rates[hopeful], candidates.trials[hopeful]
     wanted = ((spread + 0.84 * np.sqrt(rates * (1 - rates))) / (risk - rates)) ** 2
     factor = max(float((np.maximum(wanted, needed) / trials).min()), 1.5)

@@ -1,9 +1,8 @@
 """Learn then Test for any loss in [0, 1]."""
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,8 +16,7 @@ from grounded_decision.learn.target import Procedure, RiskTarget, check_choice, 
 Bound = Literal["hoeffding", "hoeffding_bentkus", "binomial"]
 
 
-@dataclass(frozen=True, slots=True)
-class LossTest:
+class LossTest(NamedTuple):
     # One for each setting.
     p_values: Floats
     # The columns of the certified settings, ascending.

@@ -25,29 +25,25 @@ _OPTIONAL = (*EVIDENCE_FIELDS[1:], "case_id", "was_acted_on")
 def history_from_columns(
     table: Any, *, columns: Mapping[str, str] | None = None, fields: Sequence[str] = ()
 ) -> History:
-    """A history from a dict of arrays, or from a polars or pandas data frame.
+    """A history from a dict of arrays, a structured array, or a polars or pandas data frame.
 
     `columns` maps our names to the table's. `fields` names the columns to segment or cluster by.
     In a dict, `proposed_action` may be one string for all cases. NaN and None stand for absent.
     """
     columns = columns or {}
     fields = [name for name in fields if name != "proposed_action"]
+    available = (table.dtype.names or ()) if isinstance(table, np.ndarray) else table
     found = {}
     for name in (*_REQUIRED, *_OPTIONAL, *fields):
         source = columns.get(name, name)
-        if source in table:
+        if source in available:
             found[name] = table[source]
         elif name in _REQUIRED or name in fields or name in columns:
             raise UserError(f"the table has no column {source!r}")
     if unknown := columns.keys() - found.keys():
         raise UserError(f"columns maps {min(unknown)!r}, which is not a field of a history")
 
-    count = len(found["label_score"])
-    for name, column in found.items():
-        if getattr(column, "ndim", 1) != 1:
-            raise UserError(f"{name} must be one-dimensional")
-        if not (name == "proposed_action" and isinstance(column, str)) and len(column) != count:
-            raise UserError(f"{name} has {len(column):,} values, but label_score has {count:,}")
+    count = _common_length(found)
 
     evidence = np.full((len(EVIDENCE_FIELDS), count), np.nan)
     for row, name in enumerate(EVIDENCE_FIELDS):
@@ -68,8 +64,19 @@ def history_from_columns(
     correct, acted = (
         _truth(name, found.get(name), count) for name in ("action_was_correct", "was_acted_on")
     )
-    no_time = np.broadcast_to(np.int64(NO_TIME), count)
+    no_time = np.full(count, NO_TIME)
     return History(cases, correct, acted, no_time, no_time)
+
+
+def _common_length(found: Mapping[str, Any]) -> int:
+    for name, column in found.items():
+        if name == "proposed_action" and isinstance(column, str):
+            continue
+        if np.isscalar(column) or column is None or getattr(column, "ndim", 1) != 1:
+            raise UserError(f"{name} must be one-dimensional, with a value for each case")
+        if len(column) != (count := len(found["label_score"])):
+            raise UserError(f"{name} has {len(column):,} values, but label_score has {count:,}")
+    return count
 
 
 def _is_absent(value: Any) -> bool:
@@ -110,9 +117,10 @@ def _categories(column: Any, count: int) -> Categories:
 
 def _case_ids(column: Any, count: int) -> Strings:
     if column is None:
-        return np.broadcast_to(np.array("", object), count)
+        return np.full(count, "", object)
     ids = [value if type(value) is str else _text(value) for value in column]
-    if len(set(ids) - {""}) < count - ids.count(""):
+    distinct = set(ids)
+    if len(distinct) < count and len(distinct - {""}) < count - ids.count(""):
         repeated, times = Counter(filter(None, ids)).most_common(1)[0]
         raise UserError(
             f"case_id {repeated!r} occurs {times} times, and repeats are not independent trials: "
@@ -123,7 +131,7 @@ def _case_ids(column: Any, count: int) -> Strings:
 
 def _truth(name: str, column: Any, count: int) -> NDArray[np.int8]:
     truth = np.full(count, UNKNOWN, np.int8)
-    if column is None or (isinstance(column, list) and column.count(None) == count):
+    if column is None or (isinstance(column, list) and column == [None] * count):
         return truth
     values = np.asarray(column)
     if values.dtype.kind in "biuf":

@@ -20,8 +20,8 @@ from grounded_decision.learn.grid import ParameterGrid
 
 # Few enough cases that a chunk's intermediate arrays stay in the processor's cache.
 _CHUNK = 1 << 14
-# The place of the alphas among a cell's four coordinates.
-ALPHA_AXIS = 2
+# The longest axis comes last among a cell's coordinates, where numpy runs along it fastest.
+ALPHA_AXIS = 3
 
 
 def count_cells(
@@ -31,11 +31,11 @@ def count_cells(
     grid: ParameterGrid,
     calibration: CalibrationScores,
 ) -> Ints:
-    """Cases by group, decision line, and how many margins, prefactors, alphas and supports pass.
+    """Cases by group, decision line, and how many margins, prefactors, supports and alphas pass.
 
     Those whose group is `group_count` are left out.
     """
-    margins, prefactors, alphas, supports = thresholds = [np.unique(a) for a in _axes(grid)]
+    margins, prefactors, supports, alphas = thresholds = [np.unique(a) for a in _axes(grid)]
     shape = (group_count + 1, *(len(values) + 1 for values in thresholds))
     alphas_passed = _alphas_passed(cases.actions, calibration, alphas.tolist())
 
@@ -52,8 +52,8 @@ def count_cells(
                 passed = (
                     _tally(checks.is_strong(strength, margins[:, None])),
                     _tally(checks.is_clear_of_line(p_hat, line, log_n, prefactors[:, None])),
-                    alphas_passed(score, rows),
                     _tally(checks.is_supported(support, supports[:, None], True)),
+                    alphas_passed(score, rows),
                 )
             cell = cells[rows]
             cell[:] = groups[rows]
@@ -65,20 +65,26 @@ def count_cells(
 
 
 def by_candidate(cells: NDArray[Any], grid: ParameterGrid) -> NDArray[Any]:
-    """From a quantity by group and cell to its sum over each candidate's acts, in grid order."""
-    for axis, values in enumerate(_axes(grid), start=2):
-        # Summed from the far end, so that each entry covers the cells at or beyond its own.
-        from_end = len(set(values)) - 1 - np.searchsorted(np.unique(values), values)
-        cells = np.flip(cells, axis).cumsum(axis).take(from_end, axis)
-    return np.moveaxis(cells, 1, 3).reshape(len(cells), grid.size)
+    """From a quantity by line and cell to its sum over each candidate's acts, in grid order."""
+    # Each entry is made to cover the cells at or beyond its own. None acts on those at level 0.
+    sums = cells[:, 1:, 1:, 1:, :0:-1].cumsum(axis=-1)
+    for axis in (1, 2, 3):
+        layers = np.moveaxis(sums, axis, 0)
+        for layer in reversed(range(len(layers) - 1)):
+            layers[layer] += layers[layer + 1]
+    sums = sums[..., ::-1]
+    for axis, values in enumerate(_axes(grid), start=1):
+        if list(values) != (ascending := sorted(set(values))):
+            sums = sums.take(np.searchsorted(ascending, values), axis)
+    return sums.transpose(1, 2, 0, 4, 3).flatten()
 
 
 def _axes(grid: ParameterGrid) -> tuple[tuple[float, ...], ...]:
     return (
         grid.reconstruction_margins,
         grid.window_prefactors,
-        grid.conformal_alphas,
         grid.minimum_supports,
+        grid.conformal_alphas,
     )
 
 

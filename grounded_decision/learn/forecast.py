@@ -35,7 +35,7 @@ def smoothed_errors(cases: Ints, errors: Ints, max_risk: float) -> Floats:
     A few hundred cases hold only a handful of errors, and among thousands of candidates some miss
     them all by luck. The model alone would do harm where it fits badly, so the two are mixed.
     """
-    cells = np.nonzero(cases)
+    cells = np.unravel_index(np.flatnonzero(cases > 0), cases.shape)
     size, wrong = cases[cells], errors[cells]
     total, total_wrong = size.sum(), wrong.sum()
     features = np.ones((1 + cases.ndim, len(size)))
@@ -50,10 +50,10 @@ def smoothed_errors(cases: Ints, errors: Ints, max_risk: float) -> Floats:
     weights = mean.copy()
     weights[0] = math.log((total_wrong + 0.5) / (total - total_wrong + 0.5))
     for _ in range(12):  # Newton's method, with short steps so that it cannot run away
-        rate = _logistic(weights @ features)
-        gradient = features @ (wrong - size * rate) - precision * (weights - mean)
-        curvature = (features * (size * rate * (1 - rate))) @ features.T + np.diag(precision)
-        step = np.linalg.solve(curvature, gradient)
+        rate = _rates(weights, features)
+        gradient = (features * (wrong - size * rate)).sum(axis=1) - precision * (weights - mean)
+        curvature = np.einsum("ik,jk", features * (size * rate * (1 - rate)), features)
+        step = np.linalg.solve(curvature + np.diag(precision), gradient)
         longest = np.abs(step).max()
         weights += step / max(longest, 1.0)
         if longest < 0.01:
@@ -61,11 +61,12 @@ def smoothed_errors(cases: Ints, errors: Ints, max_risk: float) -> Floats:
 
     trust = 0.5 / (1 + total_wrong / _ERRORS_TO_HALVE)
     smoothed = np.zeros(cases.shape)
-    smoothed[cells] = trust * size * _logistic(weights @ features) + (1 - trust) * wrong
+    smoothed[cells] = trust * size * _rates(weights, features) + (1 - trust) * wrong
     # Whole multiples of a power of two add up exactly, and hide the platform's last bits.
     return np.rint(smoothed * 2**16) / 2**16
 
 
-def _logistic(log_odds: Floats) -> Floats:
-    rate: Floats = 0.5 + 0.5 * np.tanh(log_odds / 2)
+def _rates(weights: Floats, features: Floats) -> Floats:
+    # einsum, because a matrix product would wake a pool of threads for microseconds of work.
+    rate: Floats = 0.5 + 0.5 * np.tanh(np.einsum("i,ik", weights, features) / 2)
     return rate

@@ -1,9 +1,7 @@
 """Past cases as objects, for callers who have few or build them one at a time."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any, Self
 
 import msgspec
@@ -56,20 +54,35 @@ def as_history(cases: PastCases) -> History:
             "for arrays or a data frame, call history_from_columns first"
         )
     snapshots = [case.evidence for case in cases]
-    columns: dict[str, Any] = {
-        name: _numbers(list(map(attrgetter(name), snapshots))) for name in EVIDENCE_FIELDS
+    # Comprehensions read slots twice as fast as attrgetter does.
+    evidence = {
+        "label_score": [each.label_score for each in snapshots],
+        "n": [each.n for each in snapshots],
+        "degree": [each.degree for each in snapshots],
+        "lambda_hat": [each.lambda_hat for each in snapshots],
+        "p_hat": [each.p_hat for each in snapshots],
+        "p_threshold": [each.p_threshold for each in snapshots],
+        "support": [each.support for each in snapshots],
     }
-    for name in ("proposed_action", "action_was_correct", "case_id", "was_acted_on"):
-        columns[name] = list(map(attrgetter(name), cases))
-    return history_from_columns(columns)
+    return history_from_columns(
+        {
+            **{name: _numbers(name, values) for name, values in evidence.items()},
+            "proposed_action": [case.proposed_action for case in cases],
+            "action_was_correct": [case.action_was_correct for case in cases],
+            "case_id": [case.case_id for case in cases],
+            "was_acted_on": [case.was_acted_on for case in cases],
+        }
+    )
 
 
-def _numbers(values: list[float | None]) -> Floats:
+def _numbers(name: str, values: list[float | None]) -> Floats:
     """In a column NaN means absent, so a NaN that was given becomes infinity: invalid as well."""
-    absent = values.count(None)
-    if absent == len(values):
-        return np.full(absent, np.nan)
-    numbers = np.fromiter(values, np.float64, len(values))
-    if np.count_nonzero(np.isnan(numbers)) > absent:
-        numbers[[value is not None and math.isnan(value) for value in values]] = np.inf
+    if values[:1] == [None] and values.count(None) == len(values):
+        return np.full(len(values), np.nan)
+    try:
+        numbers = np.fromiter(values, np.float64, len(values))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise UserError(f"{name} must hold numbers: {error}") from None
+    gaps = np.flatnonzero(np.isnan(numbers)).tolist()
+    numbers[[row for row in gaps if values[row] is not None]] = np.inf
     return numbers

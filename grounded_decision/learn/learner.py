@@ -98,7 +98,7 @@ def run_recipe(
             cases=len(history),
             risk_cases=risk.cases,
             needed=needed,
-            level=float(level),
+            level=level,
             sequence=recipe.procedure == "fixed_sequence",
         )
     mildest_alpha = min(filter(None, grid.conformal_alphas), default=0.0)
@@ -158,6 +158,7 @@ class _PartCounts:
 
 @dataclass(frozen=True, slots=True)
 class _Counts:
+    grid: ParameterGrid
     forecast: Forecast
     risk: _PartCounts
     holdout: _PartCounts
@@ -180,21 +181,27 @@ def _count(
     group_count = 2 * len(Part)
     groups = np.where(split.invalid, np.int8(group_count), 2 * split.parts + split.wrong)
     cells = count_cells(split.history.cases, groups, group_count, grid, scores)
-    wrong_cells, all_cells = cells[1::2], cells[0::2] + cells[1::2]
-    acts, errors = by_candidate(all_cells, grid), by_candidate(wrong_cells, grid)
+    wrong, every = cells[1::2], cells[0::2] + cells[1::2]
 
     def on(part: Part) -> _PartCounts:
-        size = split.size(part)
-        trials = np.full(grid.size, size) if target.counts_holds else acts[part]
-        return _PartCounts(size, acts[part], errors[part], trials)
+        if not (size := split.size(part)):
+            none = np.zeros(grid.size, np.int64)
+            return _PartCounts(0, none, none, none)
+        acts, errors = by_candidate(every[part], grid), by_candidate(wrong[part], grid)
+        trials = np.full(grid.size, size) if target.counts_holds else acts
+        return _PartCounts(size, acts, errors, trials)
 
-    seen, risk = on(Part.CALIBRATION), on(Part.RISK)
-    expected = seen.errors.astype(np.float64)
+    seen, expected = every[Part.CALIBRATION], wrong[Part.CALIBRATION].astype(np.float64)
     if smooth:
-        by_line = zip(all_cells[Part.CALIBRATION], wrong_cells[Part.CALIBRATION], strict=True)
-        smoothed = [smoothed_errors(cases, wrong, target.max_risk) for cases, wrong in by_line]
-        expected = by_candidate(np.array([smoothed]), grid)[0]
-    return _Counts(Forecast(seen.acts, expected, seen.cases, risk.cases), risk, on(Part.HOLDOUT))
+        for line, errors in enumerate(wrong[Part.CALIBRATION]):
+            expected[line] = smoothed_errors(seen[line], errors, target.max_risk)
+    forecast = Forecast(
+        by_candidate(seen, grid),
+        by_candidate(expected, grid),
+        split.size(Part.CALIBRATION),
+        split.size(Part.RISK),
+    )
+    return _Counts(grid, forecast, on(Part.RISK), on(Part.HOLDOUT))
 
 
 def _test(
@@ -214,7 +221,9 @@ def _test(
     if recipe.name == "classic":
         stretches = [classic_sequence(counts.forecast, target, level)]
     else:
-        stretches = wide_sequence(counts.forecast, target, level, may_be_stale=may_be_stale)
+        stretches = wide_sequence(
+            counts.forecast, counts.grid, target, level, may_be_stale=may_be_stale
+        )
     return procedures.fixed_sequence(stretches, level, passes), level / len(stretches)
 
 

@@ -59,7 +59,7 @@ class SplitReport:
 
 @dataclass(frozen=True, kw_only=True)
 class LearnedParameters:
-    """Settings for the four checks. Defaults are what a params file means by leaving a key out."""
+    """Settings for the four checks, and how they were certified."""
 
     status: LearningStatus
 
@@ -111,15 +111,11 @@ class LearnedParameters:
             raise UserError(f"calibration_scores lacks the known action {min(lost)!r}")
         if self.significance is not None and not 0 <= self.significance < 1:
             raise UserError(f"significance must lie in [0, 1), not {self.significance}")
-        counts = {
-            **{f"split_sizes.{part}": size for part, size in self.split_sizes.items()},
-            **{name: getattr(self, name) or 0 for name in _COUNTS},
-        }
+        counts: dict[str, Any] = {name: getattr(self, name) or 0 for name in _COUNTS}
+        counts |= {f"split_sizes.{part}": size for part, size in self.split_sizes.items()}
         for name, count in counts.items():
-            if count < 0:  # type: ignore[operator]
-                raise UserError(f"{name} must not be negative")
-        if self.certified and not self.configurations_certified:
-            raise UserError("status is certified, but configurations_certified is 0")
+            if not 0 <= count < 2**64:
+                raise UserError(f"{name} must be from 0 to 2^64 - 1")
 
     @property
     def certified(self) -> bool:

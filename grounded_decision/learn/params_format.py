@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -63,11 +63,25 @@ def from_document(document: Mapping[str, Any], kind: type[_Learned]) -> _Learned
         if unknown := sections.parameters.keys() - set(_PARAMETERS):
             raise UserError(f"parameters has the unknown key {min(unknown)!r}")
         flat = {k: v for k, v in sections.provenance.items() if k not in _PARAMETERS}
+        # The defaults that a caller of RiskTarget gets would here state a promise never tested.
+        target = flat.get("target")
+        if isinstance(target, Mapping) and (lost := {"confidence", "measure"} - target.keys()):
+            raise UserError(f"target lacks {min(lost)}")
         if isinstance(flat.get("grid"), Mapping):
             flat["grid"] = {"minimum_supports": [0.0], **flat["grid"]}
-        return msgspec.convert({**flat, **sections.parameters, "status": sections.status}, kind)
+        learned = msgspec.convert({**flat, **sections.parameters, "status": sections.status}, kind)
     except msgspec.ValidationError as error:
-        raise UserError(str(error).replace("`$.", "`")) from None
+        raise refusal(error) from None
+    if "scores_in_unit_interval" in sections.parameters:
+        return learned
+    # Where the file does not say, its scores do: a scorer's -1 must not pass for a safe case.
+    scores = [score for each in learned.calibration_scores.values() for score in each]
+    in_unit_interval = bool(scores) and min(scores) >= 0 and max(scores) <= 1
+    return replace(learned, scores_in_unit_interval=in_unit_interval)
+
+
+def refusal(error: msgspec.ValidationError) -> UserError:
+    return UserError(str(error).replace("`$.", "`"))
 
 
 def check_version(document: object) -> None:
@@ -103,7 +117,9 @@ def decode(data: bytes) -> Any:
     if len(data) > MAX_READ_BYTES:
         raise UserError(f"over {MAX_READ_BYTES // 10**6} MB, which is too large for a params file")
     try:
-        return json.loads(data, object_pairs_hook=_without_repeats)
+        document = json.loads(data, object_pairs_hook=_without_repeats)
+        msgspec.json.encode(document)  # refuses half a surrogate pair, which no output can take
+        return document
     except UserError:
         raise
     except RecursionError:

@@ -134,7 +134,7 @@ class Policy:
             layout = msgspec.convert(document, _Segmented)
             names = [entry.segment for entry in msgspec.convert(layout.segments, list[_Segment])]
         except msgspec.ValidationError as error:
-            raise UserError(str(error).replace("`$.", "`")) from None
+            raise params_format.refusal(error) from None
         segments = {}
         for name, entry in zip(names, layout.segments, strict=True):
             if name in segments:

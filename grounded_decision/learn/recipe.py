@@ -16,7 +16,7 @@ _CLASSIC_GRID = ParameterGrid()
 _WIDE_GRID = replace(
     _CLASSIC_GRID,
     reconstruction_margins=(MARGIN_OFF, *_CLASSIC_GRID.reconstruction_margins),
-    conformal_alphas=tuple(step / 50 for step in range(48)),
+    conformal_alphas=tuple(step / 100 for step in range(98)),
 )
 
 
@@ -41,8 +41,8 @@ class Recipe:
                 raise UserError(f"{name} must lie in [0, 1), not {getattr(self, name)}")
         if self.calibration_fraction + self.holdout_fraction >= 1:
             raise UserError("calibration_fraction and holdout_fraction leave no risk part")
-        if not 0 <= self.decision_lines <= 50:
-            raise UserError(f"decision_lines must be from 0 to 50, not {self.decision_lines}")
+        if not 0 <= self.decision_lines <= 20:
+            raise UserError(f"decision_lines must be from 0 to 20, not {self.decision_lines}")
 
     def grid_for(self, cases: Cases, lines: tuple[float | None, ...]) -> ParameterGrid:
         if self.grid is not None:

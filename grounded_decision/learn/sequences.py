@@ -4,11 +4,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from grounded_decision.cases import Ints
+from grounded_decision.cases import Bools, Ints
 from grounded_decision.learn.forecast import Forecast
+from grounded_decision.learn.grid import ParameterGrid
 from grounded_decision.learn.statistics import minimum_trials_to_certify
-from grounded_decision.learn.tails import log_tails
+from grounded_decision.learn.tails import log_tails, normal_quantile
 from grounded_decision.learn.target import RiskTarget
+
+_REAL_GAIN = 1.03
 
 
 def classic_sequence(forecast: Forecast, target: RiskTarget, level: Fraction) -> Ints:
@@ -23,7 +26,12 @@ def classic_sequence(forecast: Forecast, target: RiskTarget, level: Fraction) ->
 
 
 def wide_sequence(
-    forecast: Forecast, target: RiskTarget, level: Fraction, *, may_be_stale: bool
+    forecast: Forecast,
+    grid: ParameterGrid,
+    target: RiskTarget,
+    level: Fraction,
+    *,
+    may_be_stale: bool,
 ) -> list[Ints]:
     """From the surest candidate to ever looser ones, in stretches that share the level equally.
 
@@ -33,7 +41,10 @@ def wide_sequence(
     """
     trials = _trials(forecast, target)
     needed = minimum_trials_to_certify(target.max_risk, level)
-    hopeful = np.flatnonzero((trials >= needed) & (forecast.acts > 0))
+    usable = (trials >= needed) & (forecast.acts > 0)
+    if not may_be_stale:
+        usable &= _worth_testing(forecast, grid, trials, target.max_risk, level)
+    hopeful = np.flatnonzero(usable)
     if not len(hopeful):
         return [hopeful]
     loosest_first = hopeful[np.lexsort((forecast.errors[hopeful], -forecast.acts[hopeful]))]
@@ -49,6 +60,22 @@ def wide_sequence(
     cautious = (acts >= acts[favourite] / 2) & (trials >= 1.5 * needed)
     lead_in = frontier[:favourite][cautious[:favourite]]
     return [lead_in, frontier[onward]] if may_be_stale and len(lead_in) else [frontier[onward]]
+
+
+def _worth_testing(
+    forecast: Forecast, grid: ParameterGrid, trials: Ints, risk: float, level: Fraction
+) -> Bools:
+    """All candidates if graph checks promise a real gain, else those that use the score alone.
+
+    The best of thousands always looks a little better than the best of a hundred, and is not.
+    """
+    score_alone = np.zeros(grid.shape, bool)
+    margin, prefactor = np.argmin(grid.reconstruction_margins), np.argmin(grid.window_prefactors)
+    score_alone[margin, prefactor, 0, :, np.argmin(grid.minimum_supports)] = True
+    spread = normal_quantile(level) * np.sqrt(trials * (risk * (1 - risk)))
+    certifiable = forecast.acts * (forecast.errors * forecast.scale <= trials * risk - spread)
+    by_score = certifiable[score_alone.ravel()].max()
+    return score_alone.ravel() | (not by_score or certifiable.max() > _REAL_GAIN * by_score)
 
 
 def _trials(forecast: Forecast, target: RiskTarget) -> Ints:

@@ -93,8 +93,8 @@ def open_unit(name: str, value: float | Fraction) -> Fraction:
 
 
 def log_of(value: Fraction) -> float:
-    """The logarithm of a fraction that may be too small for a float."""
-    if value > 1e-300:
+    """The logarithm of a fraction that may be too small or too large for a float."""
+    if 1e-300 < value < 1e300:
         return math.log(value)
     return math.log(value.numerator) - math.log(value.denominator)
 

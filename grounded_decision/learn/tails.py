@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from statistics import NormalDist
 
 import numpy as np
 
@@ -38,6 +39,11 @@ def at_most(errors: Ints, trials: Ints, rate: float, level: Fraction) -> Bools:
     for i in np.flatnonzero(np.abs(excess) <= tolerance(trials)):
         passes[i] = tail_at_most(errors[i], trials[i], rate, level)
     return passes
+
+
+def normal_quantile(level: Fraction) -> float:
+    """Roughly how many standard errors below the target a rate must lie to pass at `level`."""
+    return -NormalDist().inv_cdf(min(max(float(level), 1e-300), 0.5))
 
 
 def _log_falling_sum(k: Floats, n: Floats, log_hit: float, log_miss: float) -> Floats:
