@@ -12,7 +12,7 @@ from tests.support.streams import TARGET, Jump, cusum_threshold, year_alarms
 
 YEARS = 1000
 FINE_YEARS = 100
-JUMPS = 400
+JUMPS = 300
 
 
 def window_rule_year(rng, per_day):

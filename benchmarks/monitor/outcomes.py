@@ -9,8 +9,8 @@ from benchmarks.monitor.table import header, row
 from grounded_decision.loop.settings import DAY_MS
 from tests.support.streams import days_to_alarm, delayed_stream, year_alarms
 
-RUNS = 100
-YEARS = 1000
+RUNS = 50
+YEARS = 500
 
 
 def delays():

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.monitor.table import header, row
 from tests.support.episodes import WORLDS
 
-HISTORIES = 300
+HISTORIES = 200
 CASES = 16_000
 
 

@@ -126,6 +126,8 @@ def _on_relearning(
         needed = False
     if status.running:
         notes.append(f"Re-learning attempt {status.attempt} is running.")
+    elif status.next_attempt_cases is not None and status.cases >= status.next_attempt_cases:
+        notes.append("Re-learning has enough cases, and its next attempt is starting.")
     elif status.next_attempt_cases is not None:
         window = format_duration(timedelta(milliseconds=settings.outcome_window_ms))
         aim = "Re-learning" if needed else "To see whether more can be acted on, re-learning"

@@ -10,7 +10,6 @@ from grounded_decision.errors import UserError
 from grounded_decision.gate import Gate
 from grounded_decision.learn.params import LearnedParameters
 from grounded_decision.learn.policy import Policy
-from grounded_decision.learn.recipe import WIDE
 from grounded_decision.learn.segments import learn_segment
 from grounded_decision.loop.advice import percent
 from grounded_decision.loop.attempt import Attempt, Result
@@ -70,7 +69,7 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
             seed=attempt.seed,
             cluster_by=attempt.cluster_by,
             segment_count=attempt.segment_count,
-            prior=_guide(attempt, sample.prior),
+            prior=sample.prior,
         )
     except UserError as error:
         return msgspec.structs.replace(ended, detail=f"{str(error).rstrip('.')}.")
@@ -91,21 +90,6 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
         act_rate=_act_rate(learned, history),
         incumbent_act_rate=incumbent_act_rate,
     )
-
-
-def _guide(attempt: Attempt, prior: History | None) -> History | None:
-    """The earlier cases that order this attempt's candidates, or None to split its own sample.
-
-    Earlier cases leave the whole sample for testing, but after a drift they are too hopeful, and
-    the first failure ends a sequence. So attempts take turns: the earlier cases as they were, then
-    with each error counted twice, then none. The order affects only power, never validity.
-    """
-    turn = attempt.number % 3
-    if prior is None or turn == 0 or len(prior) < WIDE.calibration_fraction * attempt.size:
-        return None
-    if turn == 1:
-        return prior
-    return History.concatenate([prior, prior.take(prior.action_was_correct == 0)])
 
 
 def crashed(cause: str) -> Result:

@@ -32,7 +32,7 @@ from grounded_decision.loop.settings import Settings
 from grounded_decision.replay.result import Bounds, Replay
 from grounded_decision.replay.schedule import Schedule
 
-STEPS = 2000
+MOST_STEPS = 2000
 # How many times the bounds are noted for a report.
 CHART_POINTS = 300
 
@@ -58,7 +58,8 @@ def replay(
     With `held_outcomes` off, the loop never hears what became of a held case, unless it is audited.
     """
     check_start(settings, policy)
-    schedule = Schedule.of(history, settings, outcome_delay_ms, steps or STEPS)
+    steps = steps or _steps(len(history), len(policy.segments) if policy else 1)
+    schedule = Schedule.of(history, settings, outcome_delay_ms, steps)
     times = schedule.history.timestamp_ms
     loop = _Loop(schedule, settings, held_outcomes)
     loop.start(policy, int(times[0]))
@@ -90,6 +91,12 @@ def replay(
         steps=len(schedule.edges) - 1,
         bounds=bounds,
     )
+
+
+def _steps(cases: int, segments: int) -> int:
+    """A step costs time in each segment. At the fewest, an alarm waits for about 1% of cases."""
+    steps = min(MOST_STEPS, max(10**8 // max(cases, 1), 300))
+    return max(steps // segments, min(steps, 120))
 
 
 class _Loop:

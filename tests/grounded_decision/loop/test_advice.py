@@ -12,6 +12,8 @@ def test_a_cold_start_says_what_it_waits_for():
         "Re-learning waits for 500 settled cases decided since 2024-10-04 00:00:00 UTC. It has "
         "120, and 1,500 more are inside their 1d outcome window. Held cases need outcomes too.",
     ]
+    watched.settle(kind=Kind.HELD, right=380)
+    assert "next attempt is starting" in watched.segment.notes[1]
 
 
 def test_a_hold_names_who_and_why():

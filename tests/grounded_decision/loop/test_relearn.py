@@ -1,5 +1,4 @@
 from dataclasses import replace
-from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -162,20 +161,14 @@ def test_episodes_seldom_promote_params_above_the_target(name):
     assert sum(max(rates, default=0) > 0.05 for rates in episodes) <= 3
 
 
-def test_earlier_cases_guide_an_attempt_and_misleading_ones_cannot_block_the_episode():
-    def first_promotion(chance_wrong):
-        watched = Watched(policy(acts_below=0.99))
-        earlier = collect(watched, 4000, lambda scores: 0.5 * (scores > 0.9))
-        earlier.history.cases.case_ids[:] += "-earlier"
-        watched.log.monitor(Alarm, lower_bound=0.06)
-        history = scored_history(np.random.default_rng(1), SAMPLE_SIZES[2], chance_wrong)
-        parts = [earlier]
-        for start_at, end in pairwise((0, *SAMPLE_SIZES[:3])):
-            watched.settle(kind=Kind.HELD, right=end - start_at)
-            cohort, activation = watched.monitor.settled_through, watched.control.activation
-            parts.append(settled(history.take(slice(start_at, end)), cohort, activation))
-            if "promoted" in run(watched, SettledCases.concatenate(parts)):
-                return end, watched.control.policy.segments[""].prior_cases
-
-    assert first_promotion(lambda scores: 0.5 * (scores > 0.9)) == (500, 4000)
-    assert first_promotion(lambda scores: 0.5 * (scores > 0.5)) == (781, 0)
+def test_cases_from_before_the_alarm_guide_an_attempt_and_are_never_tested_on():
+    watched = Watched(policy(acts_below=0.99))
+    parts = [collect(watched, 1000) for _ in range(9)]
+    for number, part in enumerate(parts):
+        part.history.cases.case_ids[:] += f"-{number}"
+    watched.log.monitor(Alarm, lower_bound=0.06)
+    attempt, sample = start(watched, SettledCases.concatenate([*parts, collect(watched, 500)]))
+    assert attempt.since_cohort == parts[4].cohort[0]
+    finish(watched, attempt, relearn.run_attempt(attempt, sample))
+    learned = watched.control.policy.segments[""]
+    assert (learned.prior_cases, learned.risk_split.cases) == (4000, 500)

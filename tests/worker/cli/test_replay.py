@@ -16,7 +16,7 @@ TIMING = ["--outcome-window", "1d", "--outcome-delay", "1h"]
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("grounded_decision.replay.driver.STEPS", 40)
+    monkeypatch.setattr("grounded_decision.replay.driver.MOST_STEPS", 40)
     rows = np.arange(6000)
     history = scored_history(
         np.random.default_rng(0),
