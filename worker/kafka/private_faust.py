@@ -3,6 +3,7 @@
 Faust spends four tasks on each message, so this transport makes one message of a whole fetch.
 """
 
+import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from faust.transport.utils import DefaultSchedulingStrategy
 _Result = TypeVar("_Result")
 # Faust drops a message whose offset is below the last one it saw, so all carry the same.
 _OFFSET = 2**62
+_FAUSTS_LOG = logging.getLogger("faust.consumer")
 
 
 class OneMessagePerFetch(DefaultSchedulingStrategy):
@@ -46,13 +48,13 @@ def feed_with_batches(
     """Gives the app our own consumer, and makes each result of `next_batch` one message."""
 
     class Thread(driver.AIOKafkaConsumerThread):
-        logger = driver.logger
+        logger = _FAUSTS_LOG
 
         def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
             return new_consumer()
 
     class Consumer(driver.Consumer):
-        logger = driver.logger
+        logger = _FAUSTS_LOG
 
         def _new_consumer_thread(self) -> Thread:
             return Thread(self, loop=self.loop, beacon=self.beacon)

@@ -1,0 +1,87 @@
+"""What format 1 stored must open, whole, in every later release. Never regenerate the samples."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from grounded_decision.errors import NewerFormatError
+from grounded_decision.loop.counts import COUNTS, Kind, Label
+from grounded_decision.loop.join import MemoryStore
+from grounded_decision.loop.join.archive import SETTLED
+from grounded_decision.loop.monitor import Monitor
+from tests.support.joining import START_MS, DrivenJoin, decisions, outcomes, time_passes
+from worker.join.rocks import Stores
+from worker.kafka.counts_topic import COUNTS_RECORDS
+from worker.kafka.tenure import Note
+from worker.reports import WORKER_REPORTS
+
+SAMPLES = Path(__file__).parents[1] / "fixtures" / "format-1"
+STORED = json.loads((SAMPLES / "internal-records.json").read_text())
+NOW = START_MS + 11_000
+
+
+def records(topic):
+    return [bytes.fromhex(record) for record in STORED[topic]]
+
+
+@pytest.mark.parametrize("state", ["from its disk", "from the ledger"])
+def test_the_join_carries_on(state, tmp_path):
+    driven, note = DrivenJoin(), Note.read(STORED["offset_metadata"])
+    assert note.owner == "app.join.0123"
+    driven.ledger, driven.checkpoint = records("ledger"), note.checkpoint
+    if state == "from its disk":
+        shutil.copytree(SAMPLES / "join-state", tmp_path / "sample-0")
+        driven.restart(Stores(tmp_path, "sample", 1).open(0))
+        assert driven.join.offset == len(driven.ledger)
+    else:
+        driven.restart(MemoryStore())
+
+    driven.run(decisions(["early", "open-wrong"], NOW), outcomes(["settled-hold"], True, NOW, NOW))
+    driven.run(*time_passes(NOW + 20_000))
+    assert driven.totals() == {"cases": 3, "acts": 3, "errors": 1, "outcomes": 2}
+    assert driven.settled_cases() == {
+        "open-wrong": (True, 0),
+        "open-unlabelled": (True, -1),
+        "early": (True, 1),
+    }
+    assert driven.settled[0].history.cases.column("label_score")[:2].tolist() == [0.125, 0.375]
+    assert driven.progress.late_outcomes == (state == "from its disk")
+
+
+def test_settled_cases():
+    (settled,) = (SETTLED.decode(record).cases() for record in records("settled"))
+    history, cases = settled.history, settled.history.cases
+    assert cases.case_ids.tolist() == ["settled-act", "settled-hold"]
+    assert cases.evidence[:, 0].tolist() == [0.25, 34, 5.5, 0.9, 0.17, 0.3, 1.0]
+    assert (cases.actions.tolist(), cases.fields["country"].tolist()) == (
+        ["allow"] * 2,
+        ["DE", "FR"],
+    )
+    assert (history.action_was_correct.tolist(), settled.kind.tolist()) == (
+        [0, -1],
+        [Kind.ACTED, Kind.HELD],
+    )
+    assert (history.timestamp_ms[0], history.outcome_at_ms[0]) == (START_MS, START_MS + 5)
+
+
+def test_counts():
+    snapshot, cohort, progress = map(COUNTS_RECORDS.decode, records("counts"))
+    (row,) = np.frombuffer(cohort.packed, COUNTS)
+    assert row["cases"][Kind.ACTED, [Label.MISSING, Label.WRONG]].tolist() == [1, 1]
+    assert (cohort.cohort, progress.progress.watermark) == (START_MS + 7000, NOW)
+    assert Monitor(1, snapshot.state).settled_through == START_MS + 1000
+
+
+def test_status():
+    (report,) = map(WORKER_REPORTS.decode, records("status"))
+    status = report.roles[0].status
+    assert (report.worker, status.cases, status.acts, status.errors) == ("host:6066", 4, 3, 2)
+
+
+def test_offsets_of_a_later_release_are_refused_and_an_operators_reset_is_not():
+    with pytest.raises(NewerFormatError):
+        Note.read('{"format": 2}')
+    assert Note.read("").owner is None
