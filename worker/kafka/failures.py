@@ -18,7 +18,8 @@ _NOT_ALLOWED = {
     errors.TopicAuthorizationFailedError: "a topic",
     errors.GroupAuthorizationFailedError: "a consumer group",
     errors.TransactionalIdAuthorizationFailed: "a transactional id",
-    errors.ClusterAuthorizationFailedError: "the cluster",
+    # What an idempotent producer is told when it may write nowhere.
+    errors.ClusterAuthorizationFailedError: "any topic for writing",
 }
 log = logging.getLogger(__name__)
 
@@ -32,10 +33,11 @@ def explain(error: BaseException) -> UserError | None:
     for kind, thing in _NOT_ALLOWED.items():
         if isinstance(error, kind):
             subject = error.args[0] if error.args else ""
-            named = ", ".join(sorted(subject)) if isinstance(subject, set) else subject
+            parts = subject if isinstance(subject, set) else [subject]
+            named = ", ".join(sorted(str(getattr(part, "topic", part)) for part in parts))
             return UserError(
                 f"Kafka's ACLs refuse this user access to {thing}{named and f' ({named})'}. "
-                "`doctor` lists the permissions that are missing."
+                "docs/security.md lists what each command needs."
             )
     return explain(error.__cause__) if error.__cause__ else None
 

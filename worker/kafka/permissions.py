@@ -7,19 +7,22 @@ from itertools import groupby
 from typing import Any
 
 from aiokafka import errors
+from aiokafka.protocol.admin import CreateTopicsRequest
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.transaction import EndTxnRequest
 from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema, String
 
 from grounded_decision.errors import UserError
-from worker.kafka.connection import Connection
+from worker.kafka.connection import REQUEST_TIMEOUT_MS, Connection
+from worker.kafka.failures import UnreachableError, explain
 from worker.kafka.names import Names
 from worker.kafka.sockets import Socket
 
 # Kafka's AclOperation codes, which number the bits of a set of authorized operations.
-_OPERATIONS = {"Read": 3, "Write": 4, "Create": 5, "Delete": 6, "DescribeConfigs": 10}
+_OPERATIONS = {"Read": 3, "Write": 4, "Delete": 6, "DescribeConfigs": 10}
 _NOT_TOLD = -(2**31)
+_TOPIC_REFUSED = errors.TopicAuthorizationFailedError.errno
 _TEXT = String("utf-8")
 
 
@@ -71,13 +74,9 @@ async def view_topics(socket: Socket, topics: Iterable[str]) -> dict[str, TopicV
     response = await socket.send(_AuthorizedMetadata(sorted(topics)))
     views = {}
     for code, name, _, partitions, operations in response.topics:
-        if errors.for_code(code) is errors.TopicAuthorizationFailedError:
-            allowed: set[str] = set()
-        else:
-            allowed = _named(operations) | _named(response.cluster_operations) & {"Create"}
         views[name] = TopicView(
             exists=bool(partitions),
-            allowed=frozenset(allowed),
+            allowed=frozenset(() if code == _TOPIC_REFUSED else _named(operations)),
             leaderless=sum(leader < 0 for _, _, leader, *_ in partitions),
             in_sync=min((len(in_sync) for *_, in_sync, _ in partitions), default=0),
         )
@@ -89,9 +88,8 @@ async def missing(socket: Socket, grants: Collection[Grant]) -> set[Grant]:
     views = await view_topics(socket, {grant.name for grant in grants if grant.kind == "topic"})
     # Of a hidden topic it is not known whether it must be created.
     absent = [name for name, view in views.items() if view.allowed and not view.exists]
-    wanted = {*grants, *(Grant("topic", name, "Create") for name in absent)}
-    refused = set()
-    for grant in wanted:
+    refused = {Grant("topic", name, "Create") for name in await _not_creatable(socket, absent)}
+    for grant in grants:
         # The broker checks the ACL first, and then finds no such member or transaction.
         if grant.kind == "topic":
             allowed = grant.operation in views[grant.name].allowed
@@ -124,6 +122,29 @@ async def require(connection: Connection, grants: Collection[Grant]) -> None:
             return
     if refused:
         raise UserError(f"Kafka's ACLs must also allow this user: {'; '.join(in_words(refused))}.")
+
+
+async def sharpen(
+    error: BaseException, connection: Connection, grants: Collection[Grant]
+) -> BaseException:
+    """For a refusal, an error that names the ACL, as the broker's answer often does not."""
+    if explain(error) is not None:
+        try:
+            await require(connection, grants)
+        except UnreachableError:
+            pass
+        except UserError as named:
+            return named
+    return error
+
+
+async def _not_creatable(socket: Socket, topics: list[str]) -> list[str]:
+    """By a dry run, since Create can be allowed on the topic or on the whole cluster."""
+    if not topics:
+        return []
+    new = [(name, 1, 1, [], []) for name in topics]
+    response = await socket.send(CreateTopicsRequest(new, REQUEST_TIMEOUT_MS, validate_only=True))
+    return [name for name, code, *_ in response.topic_errors if code == _TOPIC_REFUSED]
 
 
 def _named(operations: int) -> set[str]:
@@ -186,4 +207,4 @@ class _AuthorizedMetadata(Request[_MetadataRequest]):  # type: ignore[misc]
         self._topics = topics
 
     def build(self, request_struct_class: Any) -> Any:
-        return request_struct_class(self._topics, False, True, True)
+        return request_struct_class(self._topics, False, False, True)

@@ -4,7 +4,7 @@ import asyncio
 import ssl
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from grounded_decision.errors import UserError
 from grounded_decision.events import MAX_RECORD_BYTES
@@ -18,6 +18,7 @@ WAIT_S = 2
 REQUEST_TIMEOUT_S = 5
 _PREFIX_BYTES = 5
 _PARALLEL_LOOK_UPS = 8
+_HIGHEST_ID = 2**31 - 1
 _SCHEMA_NOT_FOUND = 40403
 
 # Gives the JSON, if there is any, and what is wrong.
@@ -107,16 +108,21 @@ class Registry:
         failure = next(filter(None, await asyncio.gather(*turns, return_exceptions=True)), None)
         return None if failure is None else self._unavailable(failure)
 
-    async def _look_up_each(self, prefixes: Iterator[bytes]) -> Any:
+    async def _look_up_each(self, prefixes: Iterator[bytes]) -> None:
         for prefix in prefixes:
             number = int.from_bytes(prefix)
+            unknown = _refusing(f"the registry has no schema with id {number}")
+            if number > _HIGHEST_ID:
+                # The registry would answer as it does for a wrong address.
+                self._unknown[prefix] = unknown
+                continue
             try:
                 schema = await self._client.get_schema(number)
             except Exception as error:
                 # Only the registry's own word counts: a proxy in front of it says 404 too.
                 if getattr(error, "error_code", None) != _SCHEMA_NOT_FOUND:
                     raise
-                self._unknown[prefix] = _refusing(f"the registry has no schema with id {number}")
+                self._unknown[prefix] = unknown
             else:
                 self._readers[prefix] = await self._reader(number, schema)
 
