@@ -20,6 +20,9 @@ from grounded_decision.loop.settings import Settings
 from grounded_decision.loop.status import Status
 from grounded_decision.loop.watch import share
 
+# With fewer, the upper bound says only that little is known, and would dominate a chart.
+_FEWEST_TRIALS = 100
+
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
@@ -34,7 +37,7 @@ class Bounds:
         return cls(
             status.at_ms,
             [segment.lower_bound for segment in status.segments],
-            [segment.upper_bound if segment.trials else np.nan for segment in status.segments],
+            [s.upper_bound if s.trials >= _FEWEST_TRIALS else np.nan for s in status.segments],
         )
 
 
@@ -184,8 +187,8 @@ class Replay:
             which = f"Segment {segment.name!r}" if self.status.segment_by else "The loop"
             if segment.holding and (episode := segment.episode):
                 notes.append(
-                    f"{which} was still holding when the history ended: {episode.attempt} "
-                    f"re-learning attempts on up to {episode.cases:,} cases had certified nothing."
+                    f"{which} was still holding when the history ended. Re-learning had "
+                    f"collected {episode.cases:,} cases and certified nothing."
                 )
             elif segment.holding:
                 notes.append(f"{which} was still holding when the history ended.")
@@ -198,8 +201,10 @@ def _event(record: Alarm | Certified) -> Event:
     if isinstance(record, Alarm):
         detail = f"The error rate was shown to be at least {percent(record.lower_bound)}."
         return Event(at_ms=record.at_ms, kind="alarm", segment=record.segment, detail=detail)
+    before = record.incumbent_act_rate
     detail = (
         f"Attempt {record.number} certified new params on {SAMPLE_SIZES[record.number - 1]:,} "
-        f"cases. They act on {percent(record.act_rate)} of those."
+        f"cases. They act on {percent(record.act_rate)} of those"
+        + (f", where the old ones act on {percent(before)}." if before else ".")
     )
     return Event(at_ms=record.at_ms, kind="promotion", segment=record.segment, detail=detail)

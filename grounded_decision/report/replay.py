@@ -6,7 +6,7 @@ from functools import partial
 from grounded_decision.durations import format_duration
 from grounded_decision.loop.advice import moment, percent
 from grounded_decision.replay import Replay
-from grounded_decision.replay.result import Score
+from grounded_decision.replay.result import Score, Summary
 from grounded_decision.replay.wording import comparison, rate, verdict
 from grounded_decision.report.charts import FULL_WIDTH, chart
 from grounded_decision.report.page import (
@@ -34,15 +34,12 @@ _BOUNDS = (
 def replay_report(replay: Replay, source: str) -> str:
     summary, times = replay.summary, replay.history.timestamp_ms
     start = replay.initial.fingerprint if replay.initial else "no params"
-    tone: Tone = "caution"
-    if summary.error_rate is not None:
-        tone = "good" if summary.error_rate <= summary.max_risk else "bad"
     frozen = summary.frozen
     return page(
         f"Replay of {source}",
         f"{summary.cases:,} cases from {moment(int(times[0]))} to {moment(int(times[-1]))}, "
         f"starting from {start}.",
-        banner(tone, verdict(summary), *comparison(summary)),
+        banner(_tone(summary), verdict(summary), *comparison(summary)),
         tiles(
             (rate(summary.error_rate), f"error rate; the target is {percent(summary.max_risk)}"),
             *([(rate(frozen.error_rate), "error rate if frozen")] if frozen else []),
@@ -59,12 +56,19 @@ def replay_report(replay: Replay, source: str) -> str:
     )
 
 
+def _tone(summary: Summary) -> Tone:
+    if (summary.error_rate or 0) > summary.max_risk:
+        return "bad"
+    worst = max(segment.error_rate or 0 for segment in summary.segments)
+    return "good" if summary.acts and summary.outcomes and worst <= summary.max_risk else "caution"
+
+
 def _overall(replay: Replay) -> Html:
     segmented = replay.status.segment_by is not None
     timeline = Timeline(replay, None if segmented else 0)
     among = "all cases" if replay.target.counts_holds else "acts"
     errors = f"Wrong acts as a share of {among}, in hindsight. {'' if segmented else _BOUNDS}"
-    acts = "The share of cases acted on. Along each time axis, every case has the same width."
+    acts = "On each time axis, every case has the same width."
     if replay.initial is None:
         return section(
             "Over time",

@@ -31,10 +31,11 @@ class Series:
     def peak(self) -> float:
         return float(np.nan_to_num(self.rate).max(initial=0))
 
-    def draw(self, axes: Axes, colour: str, label: str) -> None:
+    def draw(self, axes: Axes, colour: str, label: str, *, fill: bool = True) -> None:
         values = np.append(self.rate, self.rate[-1])
         axes.step(self.edges, values, where="post", color=colour, linewidth=1.8, label=label)
-        axes.fill_between(self.edges, values, step="post", color=colour, alpha=0.1, linewidth=0)
+        if fill:
+            axes.fill_between(self.edges, values, step="post", color=colour, alpha=0.1, linewidth=0)
 
 
 class Timeline:
@@ -59,7 +60,7 @@ class Timeline:
     def errors(self, axes: Axes, *, closed: bool = True, frozen: bool = True) -> None:
         target = self._replay.target.max_risk
         if frozen and self._frozen_errors:
-            self._frozen_errors.draw(axes, ORANGE, "Frozen params")
+            self._frozen_errors.draw(axes, ORANGE, "Frozen params", fill=not closed)
         if closed:
             self._errors.draw(axes, BLUE, "Closed loop")
         axes.axhline(target, color=INK, linestyle="--", linewidth=1, label="Target")
@@ -72,7 +73,9 @@ class Timeline:
     def acts(self, axes: Axes, *, closed: bool = True, frozen: bool = True) -> None:
         replay = self._replay
         if frozen and replay.frozen_acted is not None:
-            self._act_rate(replay.frozen_acted, []).draw(axes, ORANGE, "Frozen params")
+            self._act_rate(replay.frozen_acted, []).draw(
+                axes, ORANGE, "Frozen params", fill=not closed
+            )
         if closed:
             self._act_rate(replay.acted, self._holds).draw(axes, BLUE, "Closed loop")
             self._draw_events(axes)
@@ -155,10 +158,11 @@ class Timeline:
             once.values(),
             once,
             loc="lower left",
-            bbox_to_anchor=(0, 1.02),
+            bbox_to_anchor=(-0.35 / axes.figure.bbox.width * axes.figure.dpi, 1.03),
             ncols=4,
             borderaxespad=0,
-            columnspacing=1.2,
+            columnspacing=1.1,
+            handletextpad=0.5,
             handlelength=1.5,
         ).set_in_layout(False)
 
