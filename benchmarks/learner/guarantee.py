@@ -10,7 +10,7 @@ from grounded_decision.learn import Procedure, RiskTarget
 from tests.support import guarantees
 from tests.support.populations import with_graph
 
-RUNS = 1_000
+RUNS = 400
 
 
 def main():

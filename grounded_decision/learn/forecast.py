@@ -11,6 +11,10 @@ from grounded_decision.learn.counting import ALPHA_AXIS
 # A weak prior on the model: errors grow with the score, and a graph check must show its worth.
 _PRIOR_SLOPE = 0.6
 _INTERCEPT_PRECISION, _SCORE_PRECISION, _GRAPH_PRECISION = 0.3, 5.0, 20.0
+# The score's slope may differ in each unit from these log odds of rank. With one slope, the errors
+# behind a cliff in the score would be smeared over the clean cases before it.
+_BENDS = np.array([-1.5, -0.5, 0.5, 1.5])
+_BEND_PRECISION = 1.0
 # The model's weight starts at a half, and has halved by this many calibration errors.
 _ERRORS_TO_HALVE = 400
 
@@ -43,10 +47,13 @@ def smoothed_errors(cases: Ints, errors: Ints, max_risk: float) -> Floats:
         at_level = np.bincount(passed, size)
         rank = (at_level.cumsum() - at_level / 2 + 0.5) / (total + 1)
         features[1 + axis] = np.log((1 - rank) / rank)[passed]
+    bends = np.clip(features[1 + ALPHA_AXIS] - _BENDS[:, None], 0, 1)
+    features = np.concatenate([features, bends])
 
     mean, precision = np.zeros(len(features)), np.full(len(features), _GRAPH_PRECISION)
     mean[0], precision[0] = math.log(max(max_risk, 1e-6)), _INTERCEPT_PRECISION
     mean[1 + ALPHA_AXIS], precision[1 + ALPHA_AXIS] = _PRIOR_SLOPE, _SCORE_PRECISION
+    precision[-len(_BENDS) :] = _BEND_PRECISION
     weights = mean.copy()
     weights[0] = math.log((total_wrong + 0.5) / (total - total_wrong + 0.5))
     for _ in range(12):  # Newton's method, with short steps so that it cannot run away

@@ -147,6 +147,14 @@ def test_wide_comes_near_the_best_possible_act_rate(centre, spread):
     assert act_rate > 0.9 * population.best_act_rate(0.05)
 
 
+def test_errors_behind_a_cliff_do_not_make_the_first_candidate_too_strict():
+    score = np.linspace(0, 1, 2_000)
+    population = Population.of(np.where(score < 0.6, 0.01, 0.6), label_score=score)
+    target = RiskTarget(0.05, confidence=0.995)
+    policies = [learn_policy(draw(1_000, seed, population), target) for seed in range(100)]
+    assert sum(policy.certified for policy in policies) >= 80  # a single slope gives 62
+
+
 def test_checks_without_inputs_are_switched_off():
     learned = learn_parameters(draw(3_000, population=score_only(-4, 1, size=500)), TARGET)
     assert learned.grid == ParameterGrid((-2,), (0,), (None,), (0, 0.02, 0.05, 0.1, 0.2), (0,))
