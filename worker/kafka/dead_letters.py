@@ -20,6 +20,7 @@ def add_dead_letter(
         "topic": source.topic,
         "partition": source.partition,
         "offset": record.offset,
+        "timestamp_ms": record.timestamp,
         "cause": cause[:_MAX_CAUSE_CHARACTERS],
     }
     room = min(config.size_limits.get(topic, MAX_BATCH_BYTES), MAX_BATCH_BYTES) - _ROOM_FOR_THE_REST
@@ -27,6 +28,8 @@ def add_dead_letter(
     if value is not None and len(value) > room:
         headers["cut_from_bytes"] = len(value)
         value = value[: max(room, 0)]
+    if record.key and len(record.key) > _MAX_KEY_BYTES:
+        headers["key_cut_from_bytes"] = len(record.key)
     outbox.add(
         topic,
         0,

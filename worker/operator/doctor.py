@@ -1,0 +1,262 @@
+"""Checks what `run` will need, and changes nothing."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import KafkaError
+
+from grounded_decision.errors import UserError
+from grounded_decision.loop.control import ControlState
+from grounded_decision.loop.settings import DAY_MS
+from worker.kafka import permissions, topics
+from worker.kafka.connection import Address, Connection
+from worker.kafka.failures import as_user_error
+from worker.kafka.names import LEDGER_PARTITIONS, Names
+from worker.kafka.outbox import now_ms
+from worker.kafka.private_aiokafka import refresh_metadata
+from worker.kafka.reading import committed_offsets, partitions_of, read_topic
+from worker.kafka.registry import Registry, RegistryOptions
+from worker.operator.controls import read_control
+from worker.operator.doctor_findings import Finding
+from worker.operator.doctor_samples import decision_faults, judge_sample
+from worker.operator.doctor_topics import check_replication, check_settings
+from worker.operator.validation import as_json, evidence_faults, open_registry, outcome_faults
+
+_SAMPLE_RECORDS = 600
+_LEAST_PER_PARTITION = 10
+_CHECK_TIMEOUT_S = 30
+# Kafka makes these on first use, and cannot while they ask for more replicas than it has brokers.
+_COORDINATOR_TOPICS = {
+    "__consumer_offsets": "offsets.topic.replication.factor",
+    "__transaction_state": "transaction.state.log.replication.factor",
+}
+Findings = AsyncIterator[Finding]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """How `run` is to be started. What is not given is taken from the control log."""
+
+    connection: Connection
+    names: Names
+    topics: Mapping[str, str]
+    roles: tuple[str, ...]
+    exactly_once: bool
+    outcome_window_ms: int | None
+    registry: RegistryOptions | None
+
+
+async def examine(plan: Plan, tell: Callable[[Finding], None]) -> None:
+    async with AsyncExitStack() as stack:
+        doctor = _Doctor(plan, stack, tell)
+        if await doctor.run("connection", doctor.connection()):
+            await doctor.run("control log", doctor.control_log())
+            if await doctor.run("permissions", doctor.permissions()):
+                await doctor.run("topics", doctor.topics())
+                await doctor.run("replication", doctor.replication())
+                await doctor.run("offsets", doctor.offsets())
+                await doctor.run("registry", doctor.registry())
+                for role in ("evidence", "outcomes", "decisions"):
+                    await doctor.run("sample", doctor.sample(role))
+                await doctor.run("dead letters", doctor.dead_letters())
+
+
+class _Doctor:
+    """Each check leaves what it found out for those after it."""
+
+    _address: Address
+    _admin: AIOKafkaAdminClient
+
+    def __init__(self, plan: Plan, stack: AsyncExitStack, tell: Callable[[Finding], None]) -> None:
+        self._plan, self._stack, self._tell = plan, stack, tell
+        self._connection, self._names = plan.connection, plan.names.as_logged(plan.topics)
+        self._control = ControlState()
+        self._brokers = 0
+        self._views: dict[str, permissions.TopicView] = {}
+        self._found: dict[str, topics.Found] = {}
+        self._registry: Registry | None = None
+
+    async def run(self, check: str, findings: Findings) -> bool:
+        """Whether the check came to its end. An ok is told only if nothing is wrong."""
+        troubled = False
+        try:
+            async with asyncio.timeout(_CHECK_TIMEOUT_S):
+                async for finding in findings:
+                    if finding.level != "ok" or not troubled:
+                        self._tell(finding)
+                    troubled |= finding.level != "ok"
+            return True
+        except UserError as error:
+            message = str(error)
+        except KafkaError as error:
+            message = str(as_user_error(error))
+        except TimeoutError:
+            message = f"Kafka gave no answer within {_CHECK_TIMEOUT_S} s. Check the brokers."
+        except NotImplementedError:
+            message = "The broker is too old to be asked. This check needs Kafka 2.3 or later."
+        self._tell(Finding(check, "failure", message))
+        return False
+
+    async def connection(self) -> Findings:
+        connection = self._connection
+        self._address = await connection.reach()
+        brokers = await connection.brokers(self._address)
+        self._brokers = len(brokers)
+        for answer in await asyncio.gather(
+            *map(connection.brokers, brokers), return_exceptions=True
+        ):
+            if isinstance(answer, Exception):
+                yield Finding("connection", "failure", f"An advertised broker fails: {answer}")
+        self._admin = await self._stack.enter_async_context(connection.open(connection.admin()))
+        tls, sasl = connection.tls, connection.sasl
+        if sasl and not tls:
+            yield Finding("connection", "warning", "The login and all records travel unencrypted.")
+        how = ("mutual TLS" if tls.certificate else "TLS") if tls else "no encryption"
+        login = f" and {sasl.mechanism}" if sasl else ""
+        listed = ", ".join(map(str, brokers))
+        yield Finding("connection", "ok", f"Reached {listed} with {how}{login}.")
+
+    async def control_log(self) -> Findings:
+        names = self._plan.names
+        async with self._connection.socket(self._address) as socket:
+            view = (await permissions.view_topics(socket, [names.control]))[names.control]
+        if "Read" not in view.allowed:
+            return
+        if view.exists:
+            self._control = await read_control(self._connection, names)
+        control = self._control
+        self._names = names.as_logged(control.topics | dict(self._plan.topics))
+        if refused := control.newer_format:
+            yield Finding("control log", "failure", f"Everything is held: {refused.why}")
+        if control.settings is None:
+            yield Finding("control log", "ok", f"The app {names.app} has never run.")
+            return
+        if self._names != (logged := names.as_logged(control.topics)):
+            used = ", ".join(logged.user_topics.values())
+            yield Finding("control log", "warning", f"The app has so far used the topics {used}.")
+        params = control.policy.fingerprint if control.policy else "no params"
+        yield Finding("control log", "ok", f"Read to offset {control.offset}; in force: {params}.")
+
+    async def permissions(self) -> Findings:
+        names, roles = self._names, self._plan.roles
+        needed = permissions.needed(names, roles, self._plan.exactly_once)
+        async with self._connection.socket(self._address) as socket:
+            all_topics = [*names.user_topics.values(), *names.internal_topics]
+            self._views = await permissions.view_topics(socket, all_topics)
+            missing = await permissions.missing(socket, needed)
+        for grant in permissions.in_words(missing):
+            yield Finding("permissions", "failure", f"Allow this user {grant}.")
+        yield Finding("permissions", "ok", f"This user may run {', '.join(roles)}.")
+
+    async def topics(self) -> Findings:
+        names, control = self._names, self._control
+        absent = [name for name, view in self._views.items() if view.allowed and not view.exists]
+        for name in absent:
+            if control.settings is not None and name in names.internal_topics:
+                problem = f"{name} is gone, with what it held. Restore it, or use a new --app."
+                yield Finding("topics", "failure", problem)
+            elif name in (names.evidence, names.outcomes):
+                problem = f"{name} does not exist. `run` creates it empty: is the name right?"
+                yield Finding("topics", "warning", problem)
+        if readable := [name for name in self._views if self._may("DescribeConfigs", name)]:
+            self._found = await topics.describe(self._admin, readable)
+        logged_window_ms = control.settings.outcome_window_ms if control.settings else 0
+        window_ms = self._plan.outcome_window_ms or logged_window_ms
+        ledger = self._found.get(names.ledger)
+        partitions = ledger.partitions if ledger else topics.DEFAULT_PARTITIONS
+        needs = topics.needs(
+            names, window_ms, 1, int(control.topics.get(LEDGER_PARTITIONS, partitions))
+        )
+        for finding in check_settings(needs, self._found):
+            yield finding
+        if not window_ms and self._found.keys() & {names.ledger, names.settled}:
+            yield Finding("topics", "warning", "Give --outcome-window to have retention checked.")
+        if self._found:
+            creates = f"; `run` creates the other {len(absent)}" if absent else ""
+            fit = f"Partitions and retention fit on {len(self._found)} topics{creates}."
+            yield Finding("topics", "ok", fit)
+
+    async def replication(self) -> Findings:
+        for finding in check_replication(self._found, self._views, self._brokers):
+            yield finding
+        present = await self._admin.list_topics()
+        node = (await self._admin.describe_cluster())["brokers"][0]["node_id"]
+        wanted = {
+            setting: None
+            for topic, setting in _COORDINATOR_TOPICS.items()
+            if topic not in present and (self._plan.exactly_once or "offsets" in topic)
+        }
+        if wanted:
+            resource = ConfigResource(ConfigResourceType.BROKER, str(node), wanted)
+            # A user who may not see the broker's settings gets none, and no finding.
+            (response,) = await self._admin.describe_configs([resource])
+            for setting, value, *_ in response.resources[0][-1]:
+                if int(value) > self._brokers:
+                    problem = f"{setting}={value} needs more brokers than {self._brokers}."
+                    yield Finding("replication", "failure", f"{problem} Lower it, or add some.")
+        if self._found:
+            yield Finding("replication", "ok", "Every partition has its replicas, all in sync.")
+
+    async def offsets(self) -> Findings:
+        names, connection = self._names, self._connection
+        async with connection.open(connection.consumer()) as asker:
+            await refresh_metadata(asker)
+            for role, topic in (("decide", names.evidence), ("join", names.outcomes)):
+                if role not in self._plan.roles or not self._may("Read", topic):
+                    continue
+                partitions = partitions_of(asker, topic)
+                oldest = await asker.beginning_offsets(partitions)
+                ends = await asker.end_offsets(partitions)
+                if self._control.settings is None:
+                    if role == "decide" and oldest != ends:
+                        advice = f"{topic} has records, so the first `run` needs --start-from."
+                        yield Finding("offsets", "ok", advice)
+                    continue
+                reached = await committed_offsets(self._admin, names.group(role), partitions)
+                lost = sum(
+                    oldest[p] - at.offset for p, at in reached.items() if 0 <= at.offset < oldest[p]
+                )
+                if lost:
+                    problem = f"{topic} has lost {lost:,} records before they were processed."
+                    yield Finding("offsets", "failure", f"{problem} See --skip-lost-records.")
+                yield Finding("offsets", "ok", f"{topic} still has all that is to be processed.")
+
+    async def registry(self) -> Findings:
+        if options := self._plan.registry:
+            registry = await self._stack.enter_async_context(open_registry(options))
+            assert registry is not None
+            await registry.check()
+            self._registry = registry
+            yield Finding("registry", "ok", f"{options.url} answers.")
+
+    async def sample(self, role: str) -> Findings:
+        topic, policy = self._names.user_topics[role], self._control.policy
+        if topic not in self._found or not self._may("Read", topic):
+            return
+        if self._plan.registry and self._registry is None:
+            return
+        last = max(_SAMPLE_RECORDS // self._found[topic].partitions, _LEAST_PER_PARTITION)
+        raw = [record.value async for record in read_topic(self._connection, topic, last=last)]
+        values, unread = await as_json(raw, self._registry)
+        if role == "evidence":
+            faults = evidence_faults(values, policy.field_names if policy else ())
+        else:
+            faults = outcome_faults(values) if role == "outcomes" else decision_faults(values)
+        yield judge_sample(topic, values, faults | unread)
+
+    async def dead_letters(self) -> Findings:
+        topic = self._names.dead_letters
+        if not self._may("Read", topic):
+            return
+        newest = [r.timestamp async for r in read_topic(self._connection, topic, last=100)]
+        if now_ms() - max(newest, default=0) < DAY_MS:
+            advice = "Records were dead-lettered in the last day: see `dead-letters list`."
+            yield Finding("dead letters", "warning", advice)
+        yield Finding("dead letters", "ok", "None in the last day.")
+
+    def _may(self, operation: str, topic: str) -> bool:
+        return self._views[topic].exists and operation in self._views[topic].allowed
