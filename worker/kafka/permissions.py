@@ -9,6 +9,7 @@ from typing import Any
 from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest
 from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.transaction import EndTxnRequest
 from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema, String
@@ -20,7 +21,7 @@ from worker.kafka.names import Names
 from worker.kafka.sockets import Socket
 
 # Kafka's AclOperation codes, which number the bits of a set of authorized operations.
-_OPERATIONS = {"Read": 3, "Write": 4, "Delete": 6, "DescribeConfigs": 10}
+_OPERATIONS = {"Read": 3, "Write": 4, "Delete": 6, "Describe": 8, "DescribeConfigs": 10}
 _NOT_TOLD = -(2**31)
 _TOPIC_REFUSED = errors.TopicAuthorizationFailedError.errno
 _TEXT = String("utf-8")
@@ -66,7 +67,11 @@ def needed(names: Names, roles: Collection[str], exactly_once: bool = True) -> s
         grants.add(Grant("topic", names.ledger, "Delete"))
     if "monitor" in roles:
         grants.add(Grant("topic", names.settled, "Read"))
-    return grants
+    # Every worker looks at all topics and at both inputs' offsets. Read or Write implies Describe.
+    seen = {("topic", topic) for topic in topics}
+    seen |= {("group", names.group(role)) for role in ("decide", "join")}
+    implied = {(g.kind, g.name) for g in grants if g.operation in ("Read", "Write")}
+    return grants | {Grant(kind, name, "Describe") for kind, name in seen - implied}
 
 
 async def view_topics(socket: Socket, topics: Iterable[str]) -> dict[str, TopicView]:
@@ -94,7 +99,11 @@ async def missing(socket: Socket, grants: Collection[Grant]) -> set[Grant]:
         if grant.kind == "topic":
             allowed = grant.operation in views[grant.name].allowed
         elif grant.kind == "group":
-            answer = await socket.send(HeartbeatRequest(grant.name, -1, uuid.uuid4().hex))
+            answer = await socket.send(
+                HeartbeatRequest(grant.name, -1, uuid.uuid4().hex)
+                if grant.operation == "Read"
+                else OffsetFetchRequest(grant.name, [])
+            )
             allowed = answer.error_code != errors.GroupAuthorizationFailedError.errno
         else:
             answer = await socket.send(EndTxnRequest(grant.name + uuid.uuid4().hex, 0, 0, False))
@@ -142,7 +151,7 @@ async def _not_creatable(socket: Socket, topics: list[str]) -> list[str]:
     """By a dry run, since Create can be allowed on the topic or on the whole cluster."""
     if not topics:
         return []
-    new = [(name, 1, 1, [], []) for name in topics]
+    new: list[Any] = [(name, 1, 1, [], []) for name in topics]
     response = await socket.send(CreateTopicsRequest(new, REQUEST_TIMEOUT_MS, validate_only=True))
     return [name for name, code, *_ in response.topic_errors if code == _TOPIC_REFUSED]
 

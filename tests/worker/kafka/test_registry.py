@@ -2,10 +2,12 @@ import asyncio
 import json
 import math
 import random
+import re
 import time
 import uuid
 from datetime import UTC, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,6 +144,17 @@ def test_uuids_enums_and_decimals(stand_in, read):
     )
     (value,), _ = read(write(evidence(case_id, Decimal("0.1250"))))
     assert json.loads(value) == evidence(case_id, 0.125)
+
+
+def test_the_schemas_in_the_docs(stand_in, read):
+    page = (Path(__file__).parents[3] / "docs" / "schema-registry.md").read_text()
+    schemas = map(json.loads, re.findall(r"```json avro\n(.*?)```", page, re.DOTALL))
+    write_evidence, write_outcome = map(stand_in.writer, schemas)
+    (case, label), _ = read(
+        write_evidence(evidence("a")), write_outcome(outcome("a", True, MOMENT))
+    )
+    assert decode_evidence([case]).cases.column("label_score").tolist() == [0.1]
+    assert decode_outcomes([label], np.array([2**60])).timestamp_ms.tolist() == [MOMENT_MS]
 
 
 def test_evidence_as_a_map(stand_in, read):
