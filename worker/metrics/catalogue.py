@@ -36,7 +36,7 @@ CATALOGUE = {
             "counter",
             "decide",
             ("verdict", "segment"),
-            "The same decisions, by segment.",
+            "The same decisions by segment, each series from its first decision on.",
         ),
         Metric("holds", "counter", "decide", ("reason",), "Holds; one can have several reasons."),
         Metric(
