@@ -112,7 +112,7 @@ class Layout:
         close = difflib.get_close_matches(sought, names, n=1, cutoff=0.7)
         suggestion = close[0] if close and close[0].isidentifier() else "COLUMN"
         return UserError(
-            f"there is no column {sought!r}, only {listing}. "
+            f"there is no column {sought!r} (found: {listing or 'none'}). "
             f"If it has another name, give --columns {field}={suggestion}."
         )
 

@@ -108,6 +108,8 @@ def _frames(
 ) -> tuple[Format, Iterator[pl.DataFrame]]:
     start = file.peek(4)[:4]
     if start == b"PAR1":
+        if not file.seekable():
+            raise UserError("Parquet cannot be read from a pipe. Name the file itself.")
         return "parquet", parquet.read_frames(path, layout)
     if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise UserError('this is a workbook or a zip archive. Save the table as "CSV UTF-8".')
