@@ -18,7 +18,7 @@ FORMATS = ("jsonl", "jsonl.gz", "csv", "parquet")
 
 
 def measure(command: str, folder: Path, repeats: int) -> str:
-    seconds, peaks = [], []
+    seconds, cpu_seconds, peaks = [], [], []
     for _ in range(repeats):
         with tempfile.TemporaryFile("w+") as errors:
             start = time.perf_counter()
@@ -34,9 +34,10 @@ def measure(command: str, folder: Path, repeats: int) -> str:
             if process.returncode:
                 errors.seek(0)
                 sys.exit(f"`{command}` exited with {process.returncode}: {errors.read()}")
+        cpu_seconds.append(usage.ru_utime + usage.ru_stime)
         # Linux counts in KiB and macOS in bytes.
         peaks.append(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-    return f"{min(seconds):.2f} s, {max(peaks) / 1e6:,.0f} MB"
+    return f"{min(seconds):.2f} s ({min(cpu_seconds):.1f} CPU), {max(peaks) / 1e6:,.0f} MB"
 
 
 def commands(size: int) -> dict[str, str]:
