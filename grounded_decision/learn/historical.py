@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Self
 
 import msgspec
@@ -11,6 +12,9 @@ from grounded_decision.cases import EVIDENCE_FIELDS, Floats, History
 from grounded_decision.decision import EvidenceSnapshot
 from grounded_decision.errors import UserError
 from grounded_decision.learn.columns import history_from_columns
+
+# Few enough objects that they stay in the processor's cache while each field is read in turn.
+_CHUNK = 1_024
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,20 +57,14 @@ def as_history(cases: PastCases) -> History:
             "cases must be HistoricalCase objects or a History; "
             "for arrays or a data frame, call history_from_columns first"
         )
-    snapshots = [case.evidence for case in cases]
-    # Comprehensions read slots twice as fast as attrgetter does.
-    evidence = {
-        "label_score": [each.label_score for each in snapshots],
-        "n": [each.n for each in snapshots],
-        "degree": [each.degree for each in snapshots],
-        "lambda_hat": [each.lambda_hat for each in snapshots],
-        "p_hat": [each.p_hat for each in snapshots],
-        "p_threshold": [each.p_threshold for each in snapshots],
-        "support": [each.support for each in snapshots],
-    }
+    evidence = np.empty((len(EVIDENCE_FIELDS), len(cases)))
+    for start in range(0, len(cases), _CHUNK):
+        snapshots = [case.evidence for case in cases[start : start + _CHUNK]]
+        for row, name in zip(evidence, EVIDENCE_FIELDS, strict=True):
+            row[start : start + _CHUNK] = _numbers(name, list(map(attrgetter(name), snapshots)))
     return history_from_columns(
         {
-            **{name: _numbers(name, values) for name, values in evidence.items()},
+            **dict(zip(EVIDENCE_FIELDS, evidence, strict=True)),
             "proposed_action": [case.proposed_action for case in cases],
             "action_was_correct": [case.action_was_correct for case in cases],
             "case_id": [case.case_id for case in cases],
