@@ -11,6 +11,7 @@ import msgspec
 import uvloop
 
 from worker.config import WorkerConfig
+from worker.kafka import permissions
 from worker.kafka.control_log import open_control_log
 from worker.kafka.private_aiokafka import skip_copying_records
 from worker.kafka.registry import Registry
@@ -85,6 +86,9 @@ async def _serve(name: str, config: WorkerConfig) -> NoReturn:
         tasks: list[asyncio.Future[Any]] = [stage.failure, *map(asyncio.create_task, work)]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         error = next(filter(None, (task.exception() for task in done)), None)
+        if error is not None:
+            needed = permissions.needed(config.names, [name], config.exactly_once)
+            error = await permissions.sharpen(error, connection, needed)
         status = Exit.DONE if error is None else exit_status(error)
         ending = stage.stop() if error is None else stage.abandon()
         await asyncio.wait(

@@ -85,7 +85,7 @@ def run(
     from worker.supervisor.setup import Setup
 
     setup = Setup(
-        roles=_roles(role),
+        roles=parse_roles(role),
         settings=monitor.settings(),
         policy=Policy.load(params) if params else None,
         start_from=start_from,
@@ -109,7 +109,7 @@ def run(
     run_on_kafka(supervise(config, setup, host, port))
 
 
-def _roles(typed: str) -> tuple[str, ...]:
+def parse_roles(typed: str) -> tuple[str, ...]:
     named = {name.strip().lower() for name in typed.split(",")}
     if unknown := named - set(ROLES):
         raise UserError(f"There is no role {min(unknown)!r}: choose from {', '.join(ROLES)}.")

@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError
 from grounded_decision.loop.ledger import Watermark
 from grounded_decision.loop.settings import Settings
 from worker.kafka.control_log import ControlLog
+from worker.kafka.failures import explain
 from worker.kafka.outbox import now_ms
 from worker.kafka.private_aiokafka import refresh_metadata
 from worker.kafka.reading import partitions_of
@@ -72,6 +73,8 @@ class Soundings:
             try:
                 await self.take()
             except KafkaError as error:
+                if explain(error):
+                    raise
                 log.warning("The broker does not answer: %s", error)
 
 
