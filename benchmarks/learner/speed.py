@@ -3,6 +3,7 @@
 Needs mapie and msgspec, and 3 GB. From the checkout: python -m benchmarks.learner.speed
 """
 
+import time
 import timeit
 from dataclasses import replace
 
@@ -28,7 +29,7 @@ POPULATION = with_graph(size=100_000)
 
 
 def seconds(work, repeat=5, number=1):
-    return min(timeit.repeat(work, repeat=repeat, number=number)) / number
+    return min(timeit.repeat(work, timer=time.process_time, repeat=repeat, number=number)) / number
 
 
 def draw(size):
