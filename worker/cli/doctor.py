@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from worker.cli.kafka_options import KAFKA, KafkaOptions, SchemaRegistryOptions
 from worker.cli.monitor_options import MILLISECOND
 from worker.cli.options import Duration
-from worker.cli.run import _roles
+from worker.cli.run import parse_roles
 from worker.kafka.names import ROLES
 
 _LABELS = {"ok": "ok", "warning": "WARN", "failure": "FAIL"}
@@ -56,7 +56,7 @@ def doctor(
         connection=kafka.connection(),
         names=kafka.names(),
         topics={name: topic for name, topic in given.items() if topic is not None},
-        roles=_roles(role),
+        roles=parse_roles(role),
         exactly_once=guarantee == "exactly-once",
         outcome_window_ms=None if outcome_window is None else outcome_window // MILLISECOND,
         registry=registry.options() if registry else None,

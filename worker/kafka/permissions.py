@@ -7,7 +7,8 @@ from itertools import groupby
 from typing import Any
 
 from aiokafka import errors
-from aiokafka.protocol.admin import CreateTopicsRequest
+from aiokafka.admin.config_resource import ConfigResourceType
+from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.group import HeartbeatRequest
@@ -95,9 +96,14 @@ async def missing(socket: Socket, grants: Collection[Grant]) -> set[Grant]:
     absent = [name for name, view in views.items() if view.allowed and not view.exists]
     refused = {Grant("topic", name, "Create") for name in await _not_creatable(socket, absent)}
     for grant in grants:
-        # The broker checks the ACL first, and then finds no such member or transaction.
         if grant.kind == "topic":
             allowed = grant.operation in views[grant.name].allowed
+            # It is the one operation that does not bring Describe along.
+            if not allowed and grant.operation == "DescribeConfigs":
+                resource = ConfigResourceType.TOPIC, grant.name, ["retention.ms"]
+                answer = await socket.send(DescribeConfigsRequest([resource]))
+                allowed = answer.resources[0][0] != _TOPIC_REFUSED
+        # The broker checks the ACL first, and then finds no such member or transaction.
         elif grant.kind == "group":
             answer = await socket.send(
                 HeartbeatRequest(grant.name, -1, uuid.uuid4().hex)

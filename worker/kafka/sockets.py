@@ -25,15 +25,19 @@ class Socket(conn.AIOKafkaConnection):  # type: ignore[misc]
     failures = 0
     _retires_at = math.inf
     _closing: asyncio.TimerHandle | None = None
+    _encrypted: asyncio.WriteTransport | None = None
     _is_oauth = False
 
     async def connect(self) -> Any:
         try:
             async with asyncio.timeout(HANDSHAKE_TIMEOUT_S):
-                return await super().connect()
+                reader, writer = await super().connect()
         except Exception:
             Socket.failures += 1
             raise
+        if writer.get_extra_info("sslcontext"):
+            self._encrypted = writer.transport
+        return reader, writer
 
     def connected(self) -> bool:
         """Asked before each request. After a no, the client forgets this one and opens another."""
@@ -62,6 +66,10 @@ class Socket(conn.AIOKafkaConnection):  # type: ignore[misc]
     def close(self, reason: Any = None, exc: BaseException | None = None) -> Any:
         if self._closing is not None:
             self._closing.cancel()
+        encrypted, self._encrypted = self._encrypted, None
+        if encrypted is not None and not encrypted.is_closing():
+            # TLS would wait for a goodbye, which the broker sends only after a fetch's long poll.
+            encrypted.abort()
         return super().close(reason, exc)
 
 
