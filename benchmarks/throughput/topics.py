@@ -27,10 +27,12 @@ class Topics:
         self.broker, self.app, self.partitions = broker, app, partitions
         self.evidence, self.outcomes = f"{app}-evidence", f"{app}-outcomes"
         self.decisions, self.dead_letters = f"{app}-decisions", f"{app}.dead-letters"
+        # For the peers' re-keying. Faust can ignore a topic that it has only just made itself.
+        self.by_case = f"{app}-by-case"
         self._admin = AdminClient(client_config(broker))
 
     def __enter__(self):
-        names = (self.evidence, self.outcomes, self.decisions)
+        names = (self.evidence, self.outcomes, self.decisions, self.by_case)
         _results(self._admin.create_topics([NewTopic(name, self.partitions) for name in names]))
         # Creation is acknowledged a moment before the broker leads the new partitions.
         deadline = time.monotonic() + READ_SECONDS

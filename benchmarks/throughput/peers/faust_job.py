@@ -23,7 +23,7 @@ app = faust.App(
     web_enabled=False,
 )
 decisions = app.topic(CONFIG.decisions_topic)
-by_case = app.topic(f"{CONFIG.app}.by-case", internal=True)
+by_case = app.topic(CONFIG.by_case_topic)
 
 
 @app.agent(app.topic(CONFIG.evidence_topic))

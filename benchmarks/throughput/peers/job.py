@@ -26,6 +26,7 @@ class Config(msgspec.Struct):
     evidence_topic: str
     outcomes_topic: str
     decisions_topic: str
+    by_case_topic: str
     partitions: int
     whole_job: bool
     params: str

@@ -2,23 +2,27 @@
 
 from job import CONFIG, decide, decided_half, encode, join, outcome_half, pack, unpack
 from quixstreams import Application
-from quixstreams.models import Serializer, TopicConfig
+from quixstreams.models import Serializer
 from quixstreams.state.rocksdb import RocksDBOptions
 
+commit_interval = CONFIG.commit_interval_s
 if CONFIG.low_latency:
     # Quix commits between polls, so a long poll would delay the commit.
-    poll_timeout = CONFIG.commit_interval_s / 4 or 0.05
+    poll_timeout = commit_interval / 4 or 0.05
     producer = {"linger.ms": 5, "retry.backoff.ms": 1, "socket.nagle.disable": True}
 else:
     poll_timeout = 0.05
     producer = {"linger.ms": 200, "batch.size": 1_000_000}
+    if not CONFIG.whole_job:
+        # With no state a commit costs little, and a wave's last one comes sooner.
+        commit_interval /= 4
 
 app = Application(
     CONFIG.broker,
     consumer_group=CONFIG.app,
     auto_offset_reset="earliest",
     processing_guarantee="exactly-once",
-    commit_interval=CONFIG.commit_interval_s,
+    commit_interval=commit_interval,
     consumer_poll_timeout=poll_timeout,
     consumer_extra_config={"fetch.queue.backoff.ms": 10, "enable.metrics.push": False},
     producer_extra_config={**producer, "enable.metrics.push": False},
@@ -37,12 +41,7 @@ class Encoding(Serializer):
 
 
 def topic(name, encoding=bytes):
-    return app.topic(
-        name,
-        value_deserializer="bytes",
-        value_serializer=Encoding(encoding),
-        config=TopicConfig(num_partitions=CONFIG.partitions, replication_factor=1),
-    )
+    return app.topic(name, value_deserializer="bytes", value_serializer=Encoding(encoding))
 
 
 def store(value, state):
@@ -55,7 +54,7 @@ decided.to_topic(topic(CONFIG.decisions_topic, encode), key=lambda decision: dec
 
 if CONFIG.whole_job:
     # One re-keyed topic for both inputs spares Quix the time alignment that concat() turns on.
-    by_case = topic(f"{CONFIG.app}.by-case", lambda pair: pack(pair[1]))
+    by_case = topic(CONFIG.by_case_topic, lambda pair: pack(pair[1]))
     decided.apply(decided_half).to_topic(by_case, key=lambda pair: pair[0])
     outcomes = app.dataframe(topic(CONFIG.outcomes_topic)).apply(
         lambda value, key, timestamp, headers: outcome_half(value, timestamp), metadata=True
