@@ -15,7 +15,8 @@ x-grounded-decision: &grounded-decision
 
 services:
   kafka:
-    image: apache/kafka:4.3.1
+    # 4.3.1 can leave a transaction open for good when a broker restarts (KAFKA-20734).
+    image: apache/kafka:4.2.1
     ports: ["127.0.0.1:9092:9092"]
     environment:
       KAFKA_NODE_ID: 1

@@ -11,7 +11,8 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.3.1</version>
+      <!-- 4.3.1 can leave a transaction open for good when a broker restarts (KAFKA-20734). -->
+      <version>4.2.1</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
