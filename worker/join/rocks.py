@@ -17,7 +17,7 @@ from grounded_decision.loop.join.store import Changes
 from worker.processes import RestartNeeded
 
 # With the batch in hand, these bound the process's memory, whatever is pending.
-CACHE_BYTES = 64 * 2**20
+CACHE_BYTES = 96 * 2**20
 WRITE_BUFFER_BYTES = 48 * 2**20
 # A partition that moved away often comes back, as in a rolling restart.
 KEEP_UNUSED_S = 3600
@@ -148,17 +148,22 @@ def _lock(directory: Path) -> IO[bytes]:
 def _options(write_buffer_bytes: int) -> rocksdict.Options:
     table = rocksdict.BlockBasedOptions()
     table.set_bloom_filter(10, False)
+    table.set_block_size(8192)
+    table.set_block_restart_interval(4)
+    table.set_data_block_index_type(rocksdict.DataBlockIndexType.binary_and_hash())
     table.set_block_cache(rocksdict.Cache(CACHE_BYTES))
     # Indexes and filters grow with the state, so they live in the cache too, in small pieces.
     table.set_cache_index_and_filter_blocks(True)
     table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
     table.set_partition_filters(True)
+    table.set_metadata_block_size(16384)
     table.set_pin_l0_filter_and_index_blocks_in_cache(True)
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
     options.set_block_based_table_factory(table)
     options.set_write_buffer_size(write_buffer_bytes)
     options.set_max_bytes_for_level_base(4 * write_buffer_bytes)
+    options.set_allow_concurrent_memtable_write(False)
     options.set_memtable_whole_key_filtering(True)
     options.set_memtable_prefix_bloom_ratio(0.03)
     options.set_compression_type(rocksdict.DBCompressionType.none())

@@ -128,6 +128,7 @@ class Archive:
                 break
         if case_ids:
             # A hold that was later acted on has moved to a newer cohort, and stays.
+            case_ids.sort()
             old = read_cases(self._store, case_ids)["cohort"] <= through
             changes.deleted += [case_ids[row] for row in np.flatnonzero(old).tolist()]
         return bool(case_ids)

@@ -42,13 +42,11 @@ class Pairing:
     ) -> None:
         self._clock, self._decisions, self._outcomes = clock, decisions, outcomes
         named = decisions.case_ids + outcomes.case_ids
-        self._case_ids = list(dict.fromkeys(named))
+        # RocksDB reads and writes keys in order much faster than it takes to sort them.
+        self._case_ids = sorted(dict.fromkeys(named))
         self._repeats = len(self._case_ids) < len(named)
-        if self._repeats:
-            index = dict(zip(self._case_ids, range(len(named)), strict=False))
-            places = np.fromiter(map(index.__getitem__, named), np.int64, len(named))
-        else:
-            places = np.arange(len(named))
+        index = dict(zip(self._case_ids, range(len(named)), strict=False))
+        places = np.fromiter(map(index.__getitem__, named), np.int64, len(named))
         self._decided, self._labelled = np.split(places, [len(decisions.case_ids)])
         self._cases = read_cases(store, self._case_ids)
         self._changed = np.zeros(len(self._cases), bool)
@@ -69,7 +67,10 @@ class Pairing:
 
     def save(self, changes: Changes) -> None:
         changed = np.flatnonzero(self._changed)
-        changes.put(pick(self._case_ids, changed.tolist()), as_bytes(self._cases.take(changed)))
+        if len(changed) == len(self._cases):
+            changes.put(self._case_ids, as_bytes(self._cases))
+        else:
+            changes.put(pick(self._case_ids, changed.tolist()), as_bytes(self._cases.take(changed)))
 
     def _apply_decisions(self, tally: Tally) -> Decisions:
         cases, places, rows = self._cases, self._decided, self._decisions.rows
