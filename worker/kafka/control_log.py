@@ -59,14 +59,16 @@ class ControlLog:
         await self.reach(ends[self.partition] - 1)
 
     async def reach(self, offset: int) -> None:
-        while self.state.offset < offset:
-            if self._following.done():
-                self._following.result()
+        while not self._following.done():
+            if self.state.offset >= offset:
+                return
             self._moved.clear()
             try:
                 await asyncio.wait_for(self._moved.wait(), _PATIENCE_S)
             except TimeoutError:
                 raise KafkaTimeoutError(f"{self.partition.topic} cannot be read") from None
+        self._following.result()
+        raise KafkaTimeoutError(f"the reader of {self.partition.topic} has stopped")
 
     async def append(self, record: AnyRecord) -> int:
         """Returns the record's offset once `state` has come that far."""
