@@ -114,12 +114,14 @@ WORLDS = {
     "Cold start, nothing safe: 5.01% at any score": World(lambda scores: 0.0501),
     "After an alarm, some settings safe": World(lambda scores: _sloped(scores) + scores**8, 0.99),
     "After an alarm, nothing safe": World(lambda scores: 0.0501 + scores**8, 0.99),
-    "Only acts get outcomes, after an alarm": World(
+    "Only acts get outcomes, alarm with --on-alarm continue": World(
         lambda scores: _sloped(scores) + scores**8,
         0.99,
         {"held_outcomes": False, "on_alarm": "continue"},
     ),
-    "Only acts get outcomes, held cases 30% wrong": World(_bad_beyond_half, 0.5, _WIDENING),
+    "Only acts get outcomes, scheduled; held cases 30% wrong": World(
+        _bad_beyond_half, 0.5, _WIDENING
+    ),
     "The same, with --missing-at-random": World(
         _bad_beyond_half, 0.5, _WIDENING | {"missing_at_random": True}
     ),

@@ -73,8 +73,8 @@ def year_alarms(rng, per_day, rate=TARGET, window_ms=60 * DAY_MS, ring=(1,), **s
     rings = rng.poisson(per_day / sum(ring) * cohort_ms / DAY_MS, YEAR_MS // cohort_ms)
     wrong = rng.binomial(rings, rate)
     right, wrong = np.convolve(rings - wrong, ring), np.convolve(wrong, ring)
-    watched.settle(len(wrong), right=right, wrong=wrong)
-    return watched.control.alarms > 0
+    # With every outcome in, open cohorts get the same test as settled ones, and cost far less.
+    return bool(watched.report(watched.cohorts(len(wrong)), right=right, wrong=wrong))
 
 
 @dataclass
