@@ -1,5 +1,6 @@
 """What the topics say should have happened, worked out with none of the worker's logic."""
 
+import gc
 import json
 import time
 from collections import Counter
@@ -33,7 +34,9 @@ class Audit:
         ]
 
     def compare(self, name, due, found):
-        self.records[name] = due.total(), (due - found).total(), (found - due).total()
+        # Counter's own comparisons are Python loops.
+        lost = 0 if dict.__eq__(due, found) else (due - found).total()
+        self.records[name] = due.total(), lost, found.total() - due.total() + lost
 
 
 class _Decision(msgspec.Struct, gc=False):
@@ -90,6 +93,15 @@ def _wait_for_group(deployment, group, topics, deadline):
 
 
 def audit(deployment, status):
+    # Millions of tuples and no cycles.
+    gc.disable()
+    try:
+        return _audit(deployment, status)
+    finally:
+        gc.enable()
+
+
+def _audit(deployment, status):
     names, result = deployment.names, Audit()
     bad, due, found = Counter(), Counter(), Counter()
 

@@ -20,7 +20,7 @@ from benchmarks.faults.harness import (
     print_table,
     progress,
 )
-from benchmarks.faults.traffic import Feed, Pool
+from benchmarks.faults.traffic import BAD, Feed, Pool
 from benchmarks.faults.watcher import Watcher
 from tests.support.deployment import Deployment
 
@@ -31,6 +31,7 @@ FAULTS = {
     "kill_and_restart": "kill -9 of a worker, restarted at once",
     "kill_and_wait": "kill -9 of a worker, restarted after the others took over",
     "kill_the_roles": "kill -9 of a worker's three roles",
+    "kill_all_mid_commit": "kill -9 of all three workers, between a send and its commit",
     "kill_a_role": "kill -9 of one role",
     "freeze": f"A worker frozen for {FREEZE_S:.0f} s or more",
     "wipe": "kill -9 of a worker, restarted with its data wiped",
@@ -78,7 +79,7 @@ def plan(faults, seed):
             wave = (*chance.sample(_ON_A_WORKER, 3), _BESIDE[waves % len(_BESIDE)])
             steps.append(Step(wave, from_calm=waves % 4 != 1))
             waves += 1
-    return steps
+    return [*steps, Step(("kill_all_mid_commit",))]
 
 
 def run(broker, deployment, steps, *, cases, rate, window, seed, guarantee="exactly-once"):
@@ -88,18 +89,23 @@ def run(broker, deployment, steps, *, cases, rate, window, seed, guarantee="exac
     # Outcomes are revised here, so an error counts only once it has settled.
     options = ["--params", params, "--guarantee", guarantee, "--errors-may-reverse"]
     fleet = Fleet(broker, deployment, options, window)
-    _wait(fleet.is_ready, "get ready")
+    _wait(fleet, fleet.is_ready, "get ready")
 
     with (
-        Feed(deployment, pool, rate, seed) as feed,
+        Feed(deployment, pool, rate, seed, BAD if guarantee == "exactly-once" else 0) as feed,
         Watcher(deployment, PARTITIONS) as watcher,
         ThreadPoolExecutor(4) as threads,
     ):
 
         def calm_down():
-            _wait(fleet.is_ready, "get ready again")
-            ready_at = time.time()
-            _wait(lambda: fleet.is_ready() and watcher.sees_decisions_since(ready_at), "decide")
+            _wait(fleet, fleet.is_ready, "get ready again")
+            # Cases are made a second before they are sent.
+            ready_at, sent = time.time(), feed.cases - 2 * rate
+            _wait(
+                fleet, lambda: fleet.is_ready() and watcher.sees_decisions_since(ready_at), "decide"
+            )
+            _wait(fleet, lambda: fleet.is_ready() and fleet.counted_cases() >= sent, "count")
+            fleet.note_trimming()
 
         def strike(name, worker, own_seed):
             own = random.Random(own_seed)
@@ -117,7 +123,7 @@ def run(broker, deployment, steps, *, cases, rate, window, seed, guarantee="exac
             progress(f"{feed.cases:,} cases; {', '.join([*named, *step.faults[3:]])}")
             if len(step.faults) == 1:
                 (name,) = step.faults
-                resumed_s[name].append(_timed_kill(fleet, watcher, name, workers[0]))
+                resumed_s[name].append(_timed_kill(fleet, watcher, name, workers[0], chance))
                 progress(f"Decisions were visible again after {resumed_s[name][-1]:.1f} s")
                 # So that some copies of a case are held and others acted on.
                 for command in ("hold", "resume"):
@@ -137,31 +143,36 @@ def run(broker, deployment, steps, *, cases, rate, window, seed, guarantee="exac
     return result
 
 
-def _timed_kill(fleet, watcher, name, worker):
-    began = time.monotonic()
+def _timed_kill(fleet, watcher, name, worker, chance):
+    dead = []
     if name == "kill_the_roles":
-        fleet.kill_the_roles(worker, None)
+        fleet.kill_the_roles(worker)
+    elif name == "kill_all_mid_commit":
+        fleet.kill_between_send_and_commit(chance)
+        dead = fleet.workers
     else:
         worker.kill()
+        dead = [worker] * (name == "kill_and_restart")
     killed_at = time.time()
-    if name == "kill_and_restart":
-        worker.start()
-    _wait(lambda: watcher.sees_decisions_since(killed_at), "resume", every_s=0.05)
-    took_s = time.monotonic() - began
+    for each in dead:
+        each.start()
+    _wait(fleet, lambda: watcher.sees_decisions_since(killed_at), "resume", every_s=0.05)
+    took_s = time.time() - killed_at
     if name == "kill_and_wait":
         worker.start()
     return took_s
 
 
-def _wait(check, what, every_s=0.3):
+def _wait(fleet, check, what, every_s=0.3):
     deadline = time.monotonic() + RECOVERY_LIMIT_S
     while not check():
         if time.monotonic() > deadline:
+            progress(fleet.describe())
             raise CheckFailed(f"The workers did not {what} within {RECOVERY_LIMIT_S} s.")
         time.sleep(every_s)
 
 
-def print_audit(found):
+def _print_audit(found):
     rows = [(name, *counts) for name, counts in found.records.items()]
     print_table(("Records", "Due", "Lost", "Duplicated"), rows)
     rows = [(f"`{name}`", *counts) for name, counts in found.totals.items()]
@@ -173,7 +184,7 @@ def _print_result(result):
     rows = [(text, fleet.faults[name]) for name, text in FAULTS.items() if fleet.faults[name]]
     print_table(("Fault", "Times"), [*rows, ("All", fleet.faults.total())])
     print(f"\n{fleet.wipes_after_trimming} of the wipes were rebuilt from a trimmed ledger.")
-    print_audit(result.audit)
+    _print_audit(result.audit)
     rows = [
         (FAULTS[name], len(times), f"{statistics.median(times):.1f} s", f"{max(times):.1f} s")
         for name, times in result.resumed_s.items()
@@ -185,20 +196,20 @@ def _print_result(result):
 
 
 def _without_transactions(broker, folder, options):
-    """The same feed and audit must find duplicates where nothing prevents them."""
-    steps = [Step(("kill_the_roles",) * 3)] * 2
+    """The same audit must find duplicates where nothing prevents them."""
+    steps = [Step(("kill_all_mid_commit",))]
     with Deployment(broker.address, folder) as deployment:
         folder.mkdir()
         shared = {"rate": options.rate, "window": options.window, "seed": options.seed}
         result = run(broker, deployment, steps, cases=0, guarantee="at-least-once", **shared)
     due, lost, duplicated = result.audit.records["Decisions"]
     print(
-        f"\nUnder `--guarantee at-least-once`, after {result.fleet.faults.total()} kills, the same "
-        f"audit finds {duplicated:,} duplicated and {lost:,} lost among {due:,} decisions."
+        "\nUnder `--guarantee at-least-once`, after one kill between a send and its commit, the "
+        f"same audit finds {duplicated:,} duplicated and {lost:,} lost among {due:,} decisions."
     )
-    return ["at-least-once lost decisions"] * bool(lost) + [
-        "the audit found no duplicates under at-least-once"
-    ] * (not duplicated)
+    if lost or not duplicated:
+        return ["at-least-once should give duplicates and lose nothing"]
+    return []
 
 
 def main():

@@ -6,9 +6,10 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import psutil
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from tests.support.deployment import Worker
@@ -26,10 +27,12 @@ def role_processes(worker):
     return {"supervisor": supervisor, **dict(zip(ROLES, children, strict=True))}
 
 
-def ledger_offsets(deployment, spec):
-    partitions = [TopicPartition(deployment.names.ledger, n) for n in range(PARTITIONS)]
-    asked = deployment.admin.list_offsets(dict.fromkeys(partitions, spec), request_timeout=5)
-    return [answer.result().offset for answer in asked.values()]
+def offsets(deployment, topic, spec, isolation=IsolationLevel.READ_UNCOMMITTED):
+    partitions = [TopicPartition(topic, number) for number in range(PARTITIONS)]
+    asked = deployment.admin.list_offsets(
+        dict.fromkeys(partitions, spec), isolation_level=isolation, request_timeout=30
+    )
+    return [asked[partition].result().offset for partition in partitions]
 
 
 class Fleet:
@@ -39,6 +42,7 @@ class Fleet:
         self._spare = Worker(self.workers[0].arguments, deployment.directory / "spare")
         self.faults = Counter()
         self.wipes_after_trimming = 0
+        self._ledger_is_trimmed = False
         self.misbehaviour = []
 
     @property
@@ -49,6 +53,32 @@ class Fleet:
     def is_ready(self):
         self.restart_the_dead()
         return all(worker.get("/readyz")[0] == 200 for worker in self.workers)
+
+    def note_trimming(self):
+        """Call it while the broker is up."""
+        self._ledger_is_trimmed = all(
+            offsets(self._deployment, self._deployment.names.ledger, OffsetSpec.earliest())
+        )
+
+    def counted_cases(self):
+        return max(worker.metric("counted", total="cases") or 0 for worker in self.workers)
+
+    def describe(self):
+        """For whoever has to find out why it is stuck."""
+        deployment, latest = self._deployment, OffsetSpec.latest()
+        ledger = partial(offsets, deployment, deployment.names.ledger)
+        return "\n".join(
+            [
+                *(
+                    f"{w.directory.name}: {w.get('/readyz')} {w.get('/healthz')}"
+                    for w in self.workers
+                ),
+                f"Ledger starts: {ledger(OffsetSpec.earliest())}",
+                f"Stable ends: {ledger(latest, IsolationLevel.READ_COMMITTED)}",
+                f"Ends: {ledger(latest)}",
+                deployment.command("status", check=False).stdout,
+            ]
+        )
 
     def restart_the_dead(self):
         """As a service manager would. Only a start while the broker is away may fail."""
@@ -69,9 +99,26 @@ class Fleet:
         # It has no role yet.
         self.kill_and_restart(worker, random)
 
-    def kill_the_roles(self, worker, random):
+    def kill_the_roles(self, worker):
         for child in psutil.Process(worker.process.pid).children():
             child.kill()
+
+    def kill_between_send_and_commit(self, random):
+        """Stops every worker for a moment, again and again, until one is caught in that gap."""
+        for _ in range(500):
+            for worker in self.workers:
+                worker.signal_all(signal.SIGSTOP)
+            # What is on its way to the broker arrives meanwhile.
+            time.sleep(0.2)
+            caught = self._has_uncommitted_decisions()
+            for worker in self.workers:
+                worker.signal_all(signal.SIGKILL if caught else signal.SIGCONT)
+            if caught:
+                for worker in self.workers:
+                    worker.kill()
+                return
+            time.sleep(random.uniform(0, 0.1))
+        raise RuntimeError("No worker was ever caught between a send and its commit.")
 
     def freeze(self, worker, random):
         worker.signal_all(signal.SIGSTOP)
@@ -87,10 +134,7 @@ class Fleet:
         worker.kill()
         shutil.rmtree(worker.data_dir, ignore_errors=True)
         worker.start()
-        with suppress(KafkaException):
-            self.wipes_after_trimming += all(
-                ledger_offsets(self._deployment, OffsetSpec.earliest())
-            )
+        self.wipes_after_trimming += self._ledger_is_trimmed
 
     def join_and_leave(self, _, random):
         spare = self._spare.start()
@@ -110,6 +154,16 @@ class Fleet:
         self._broker.kill()
         self._broker.start()
 
+    def _has_uncommitted_decisions(self):
+        deployment = self._deployment
+        ends = partial(offsets, deployment, deployment.names.decisions, OffsetSpec.latest())
+        if "at-least-once" not in self._spare.arguments:
+            return ends(IsolationLevel.READ_COMMITTED) != ends()
+        # This needs a feed whose every record gets a decision.
+        group = ConsumerGroupTopicPartitions(deployment.names.group("decide"))
+        (asked,) = deployment.admin.list_consumer_group_offsets([group]).values()
+        return sum(ends()) > sum(at.offset for at in asked.result().topic_partitions)
+
     def _stop(self, worker):
         try:
             if worker.stop() not in (0, -signal.SIGTERM):
@@ -120,6 +174,6 @@ class Fleet:
 
     def _note_exit(self, worker):
         last_words = worker.log.splitlines()[-1]
-        if "No Kafka broker answers" not in last_words:
+        if not (last_words.startswith("Error:") and self._broker.address in last_words):
             status = worker.process.returncode
             self.misbehaviour.append(f"A worker ended by itself with status {status}: {last_words}")

@@ -13,6 +13,7 @@ from pathlib import Path
 from tests.support.broker import KAFKA_VERSION, QUICK_JVM, LocalBroker
 
 _BEGAN = time.monotonic()
+_SKIPPED_MARKERS = "Couldn't find leader endpoint for partitions"
 
 
 class CheckFailed(Exception):
@@ -31,6 +32,9 @@ def own_broker():
         for data in list(folder.rglob("data")):
             shutil.rmtree(data, ignore_errors=True)
         progress(f"The logs are in {folder}.")
+        logs = (log.read_text(errors="replace") for log in folder.glob("kafka/broker.log"))
+        if any(_SKIPPED_MARKERS in log for log in logs):
+            progress("The broker skipped transaction markers (KAFKA-20734), which stalls readers.")
         if isinstance(error, CheckFailed):
             sys.exit(f"FAILED: {error}")
         raise

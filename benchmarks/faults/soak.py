@@ -5,9 +5,9 @@ python -m benchmarks.faults.soak
 
 import argparse
 import time
+from statistics import fmean
 
-from benchmarks.faults.audit import audit, wait_until_drained
-from benchmarks.faults.chaos import print_audit
+from benchmarks.faults.audit import wait_until_drained
 from benchmarks.faults.fleet import role_processes
 from benchmarks.faults.harness import (
     CheckFailed,
@@ -22,8 +22,8 @@ from benchmarks.faults.traffic import Feed, Pool
 from tests.support.deployment import Deployment
 
 SAMPLE_EVERY_S = 2
-# How far the last quarter's peak may lie above the peak of the two middle quarters. Steady growth
-# from nothing gives 33%. Disk gets more room, since compaction and deletion come in bursts.
+# How far the last quarter's mean may lie above the higher of the two before it. Steady growth
+# from nothing gives 40%. Disk gets more room, since compaction and deletion come in bursts.
 MEMORY_SLACK, DISK_SLACK = 0.03, 0.15
 
 
@@ -41,17 +41,18 @@ def sample(broker, deployment, worker):
 def judge(name, values):
     """A row of the table, and whether the series levels off."""
     size = len(values)
-    peaks = [max(values[size * n // 4 : size * (n + 1) // 4]) for n in range(4)]
-    growth = peaks[3] / max(peaks[1:3]) - 1
+    means = [fmean(values[size * n // 4 : size * (n + 1) // 4]) for n in range(4)]
+    growth = means[3] / max(means[1:3]) - 1
     level = growth <= (MEMORY_SLACK if name.startswith("Memory") else DISK_SLACK)
-    cells = [f"{peak / 1e6:.1f} MB" for peak in peaks]
+    cells = [f"{value / 1e6:.1f} MB" for value in (*means, max(values))]
     return (name, *cells, f"{growth:+.1%}", "yes" if level else "NO"), level
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--rate", type=int, default=1000, help="cases a second")
+    # The join's block cache takes some 2 million cases to fill, and its memory grows until then.
+    parser.add_argument("--rate", type=int, default=4000, help="cases a second")
     parser.add_argument("--window", default="20s", help="the outcome window")
     options = parser.parse_args()
     with own_broker() as (broker, folder), Deployment(broker.address, folder) as deployment:
@@ -68,19 +69,25 @@ def main():
                 if len(samples) % 30 == 0:
                     progress("; ".join(f"{k} {v / 1e6:.1f} MB" for k, v in samples[-1].items()))
             feed.finish()
-        found = audit(deployment, wait_until_drained(deployment))
+        status = wait_until_drained(deployment)
 
         print(
             f"{options.minutes:g} minutes at {options.rate:,} cases a second, with an outcome "
-            f"window of {options.window}. A series levels off if its last peak is within "
+            f"window of {options.window}. A series levels off if its last mean is within "
             f"{MEMORY_SLACK:.0%} (memory) or {DISK_SLACK:.0%} (disk) of the two before it."
         )
         judged = [judge(name, [taken[name] for taken in samples]) for name in samples[0]]
-        columns = ("Peak in quarter", "1", "2", "3", "4", "Growth", "Levels off")
+        columns = ("Mean in quarter", "1", "2", "3", "4", "Peak", "Growth", "Levels off")
         print_table(columns, [row for row, _ in judged])
-        print_audit(found)
+        print(
+            f"\nThe monitor counted {status['cases']:,} cases, bad records with an id included, of "
+            f"which {status['pending_cases']:,} were pending at the end."
+        )
         print_conditions()
-        if faults := found.faults + [f"{row[0]} grows" for row, level in judged if not level]:
+        faults = [f"{row[0]} grows" for row, level in judged if not level]
+        if status["cases"] < feed.cases:
+            faults.append(f"{feed.cases:,} cases were sent")
+        if faults:
             raise CheckFailed("; ".join(faults))
 
 

@@ -73,8 +73,9 @@ class Pool:
 class Feed(threading.Thread):
     """Evidence is keyed by account and outcomes have no key, so neither is partitioned by case."""
 
-    def __init__(self, deployment, pool, rate, seed):
+    def __init__(self, deployment, pool, rate, seed, bad_share=BAD):
         super().__init__(daemon=True)
+        self._bad_share = bad_share
         self._names, self._pool, self._rate = deployment.names, pool, rate
         self._random = random.Random(seed)
         self._failures = []
@@ -144,9 +145,9 @@ class Feed(threading.Thread):
         send(names.evidence, evidence, last=EVIDENCE_TICK, key=account)
         if chance() < SENT_TWICE:
             send(names.evidence, evidence)
-        if chance() < BAD:
+        if chance() < self._bad_share:
             send(names.evidence, spoiled(_BAD_EVIDENCE, b"bad-%d" % number))
-        if chance() < BAD:
+        if chance() < self._bad_share:
             send(names.outcomes, spoiled(_BAD_OUTCOMES, pool.case_id(number)))
         if chance() < UNREPORTED:
             return
