@@ -104,7 +104,7 @@ class _Demo:
         await self._until(lambda status: True, "get ready")
         await send(traffic.cases)
         for encore in traffic.encores:
-            if story.missing:
+            if not story.is_over:
                 await send(encore)
         await self._until(lambda status: status.cases == status.outcomes == sent, "count all cases")
         if traffic.drift_after is not None and story.missing:

@@ -46,6 +46,12 @@ class Story:
     def missing(self) -> list[Stage]:
         return [stage for stage in self.stages if not self._told[stage]]
 
+    @property
+    def is_over(self) -> bool:
+        """Every stage has come, and the last params have had enough acts to be judged by."""
+        is_judged = self.latest and self.latest.status.risk_status != "insufficient_data"
+        return bool(is_judged) and not self.missing
+
     def observe(self, reading: Reading, at_s: float) -> list[Event]:
         """Returns the events that this reading adds."""
         known = len(self.events)
@@ -62,7 +68,7 @@ class Story:
             cases = f"{self._learned_from:,} past cases"
             yield Stage.CERTIFIED, f"At most {target} of acts wrong, learned from {cases}."
 
-        verdicts = reading.verdicts - self._verdicts_at_promotion
+        verdicts = _by_the_checks(reading) - self._verdicts_at_promotion
         if verdicts["act"] and verdicts.total() >= _ENOUGH_DECISIONS:
             share = f"Acts on {verdicts['act'] / verdicts.total():.0%} of cases"
             if not told[Stage.ACTING]:
@@ -85,5 +91,11 @@ class Story:
         # Later promotions of the same episode only widen what is acted on.
         promoted = status.promotions > (self.latest.status.promotions if self.latest else 0)
         if promoted and told[Stage.RELEARNED] < told[Stage.ALARM] + (not told[Stage.CERTIFIED]):
-            self._verdicts_at_promotion, self._held_before_alarm = reading.verdicts, held
+            self._verdicts_at_promotion, self._held_before_alarm = _by_the_checks(reading), held
             yield Stage.RELEARNED, f"{status.params} is certified on the new cases."
+
+
+def _by_the_checks(reading: Reading) -> Counter[str]:
+    """The verdicts, without those of the times when everything was held."""
+    wholesale = reading.holds[Reason.RISK_ABOVE_TARGET] + reading.holds[Reason.NO_CERTIFICATE]
+    return reading.verdicts - Counter(hold=wholesale)

@@ -1,5 +1,6 @@
 """The story on a terminal, redrawn in place, or as plain lines where there is none."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -73,14 +74,11 @@ class View:
             print(line, file=self._console.file, flush=True)
 
     def _plot(self, reading: Reading, at_s: float) -> None:
-        if self._columns and at_s - self._columns[-1].at_s < _SECONDS_PER_COLUMN:
-            return
-        # The decider reports once a second, so a column without news repeats the one before it.
         last = self._columns[-1] if self._columns else _Column(0, Counter(), 0, 0)
         new = reading.verdicts - last.verdicts
-        share = new["act"] / new.total() if new else last.act_share
-        errors = reading.segment.unsettled_error_rate or 0
-        self._columns.append(_Column(at_s, reading.verdicts, share, errors))
+        if new and at_s - last.at_s >= _SECONDS_PER_COLUMN:
+            errors = reading.segment.unsettled_error_rate or 0
+            self._columns.append(_Column(at_s, reading.verdicts, new["act"] / new.total(), errors))
 
     def _lines(self, width: int, blocks: str) -> Iterator[Text]:
         story, columns = self._story, self._columns[_AXIS_WIDTH - width :]
@@ -147,6 +145,6 @@ def _chart(
         label = f"{top:.0%}" if row == height - 1 else "" if row else "0%"
         line = Text.assemble((f"{label:>{_AXIS_WIDTH - 1}} ", "dim"))
         for value, style in values:
-            filled = round(value / top * height * steps) - row * steps
+            filled = math.ceil(value / top * height * steps) - row * steps
             line.append(blocks[min(max(filled, 0), steps)], style)
         yield line

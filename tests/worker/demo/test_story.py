@@ -47,7 +47,7 @@ def test_each_stage_waits_for_the_worker_to_show_it():
     assert stages(story, acts=9000, alarms=1, held=900, promotions=1) == [Stage.RELEARNED]
     assert stages(story, acts=9000, alarms=1, held=2000, promotions=1) == []
     assert story.missing == [Stage.ACTING_AGAIN]
-    assert stages(story, acts=9100, alarms=1, held=2000, promotions=1) == [Stage.ACTING_AGAIN]
+    assert stages(story, acts=9300, alarms=1, held=2000, promotions=1) == [Stage.ACTING_AGAIN]
     assert stages(story, acts=9500, alarms=1, held=2000, promotions=2) == []
     assert stages(story, acts=9900, alarms=2, held=2001, promotions=2) == [
         Stage.ALARM,
