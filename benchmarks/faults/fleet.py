@@ -10,7 +10,7 @@ from functools import partial
 
 import psutil
 from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from tests.support.deployment import Worker
 from worker.kafka.names import ROLES
@@ -29,7 +29,9 @@ def role_processes(worker):
 
 def offsets(deployment, topic, spec, isolation=IsolationLevel.READ_UNCOMMITTED):
     partitions = [TopicPartition(topic, number) for number in range(PARTITIONS)]
-    asked = deployment.admin.list_offsets(
+    # A client that knew the broker before a restart would ask with an old leader epoch.
+    admin = AdminClient({"bootstrap.servers": deployment.broker, "log_level": 0})
+    asked = admin.list_offsets(
         dict.fromkeys(partitions, spec), isolation_level=isolation, request_timeout=30
     )
     return [asked[partition].result().offset for partition in partitions]
