@@ -23,7 +23,7 @@ from grounded_decision.cases import (
     Ints,
     strings,
 )
-from grounded_decision.reasons import Reason, Verdict, reasons_in
+from grounded_decision.reasons import Verdict, reasons_in
 
 MAX_RECORD_BYTES = 256 * 1024
 MAX_NESTING = 200
@@ -63,7 +63,7 @@ class OutcomeEvent(msgspec.Struct, omit_defaults=True, gc=False):
 class DecisionEvent(msgspec.Struct, omit_defaults=True, gc=False):
     case_id: str
     verdict: str
-    reasons: tuple[Reason, ...]
+    reasons: msgspec.Raw
     proposed_action: str
     params: str | None
     decided_at_ms: int
@@ -168,11 +168,12 @@ def encode_decisions(
     """One decision event for each case. Pass `evidence` if it is at hand, to save rebuilding it."""
     masks = reasons.tolist()
     verdicts = {mask: (Verdict.HOLD if mask else Verdict.ACT).value for mask in set(masks)}
+    listed = {mask: msgspec.Raw(encode_event(reasons_in(mask))) for mask in verdicts}
     decisions = map(
         DecisionEvent,
         cases.case_ids.tolist(),
         map(verdicts.__getitem__, masks),
-        map(reasons_in, masks),
+        map(listed.__getitem__, masks),
         cases.actions.tolist(),
         repeat(params),
         repeat(decided_at_ms),

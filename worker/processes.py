@@ -18,6 +18,13 @@ from worker.kafka.connection import UnreachableError
 from worker.kafka.failures import explain
 
 _ORPHAN_GRACE_S = 3
+_TUNING = {
+    # A pool of BLAS threads would only spin; no child does linear algebra.
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each batch's buffers back to the kernel, and fault them in for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+}
 log = logging.getLogger(__name__)
 
 
@@ -42,8 +49,7 @@ async def spawn(module: str, orders: object) -> asyncio.subprocess.Process:
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         limit=2**24,
-        # A pool of BLAS threads would only spin; no child does linear algebra.
-        env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+        env=_TUNING | dict(os.environ),
     )
     assert child.stdin is not None
     child.stdin.write(pickle.dumps(orders))

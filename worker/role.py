@@ -47,8 +47,8 @@ class Role(ABC):
         # Whether `handle` has work to do without new input.
         self.has_backlog = False
 
-    def take_over(
-        self, committed: Mapping[TopicPartition, Position], oldest: Mapping[TopicPartition, int]
+    async def take_over(
+        self, committed: Mapping[TopicPartition, Position]
     ) -> dict[TopicPartition, int]:
         """The offset to read each newly claimed partition from."""
         return {partition: at.offset for partition, at in committed.items()}

@@ -13,7 +13,7 @@ import uvloop
 from worker.config import WorkerConfig
 from worker.kafka import permissions
 from worker.kafka.control_log import open_control_log
-from worker.kafka.private_aiokafka import skip_copying_records
+from worker.kafka.private_aiokafka import speed_up_this_process
 from worker.kafka.registry import Registry
 from worker.kafka.soundings import Soundings
 from worker.kafka.stage import Stage
@@ -67,7 +67,7 @@ async def _serve(name: str, config: WorkerConfig) -> NoReturn:
         connection.open(connection.admin()) as admin,
     ):
         soundings = Soundings(control, config.names.inputs(name))
-        await soundings.take_with_fresh_metadata()
+        await soundings.confirm_control()
         registry = Registry(config.registry) if config.registry else None
         role = _role_type(name)(Context(config, control, soundings, admin, registry))
         stage, terminated = Stage(role), asyncio.Event()
@@ -103,7 +103,7 @@ async def _serve(name: str, config: WorkerConfig) -> NoReturn:
 def main() -> None:
     name, config = receive_orders()
     configure_logging(name, config.log_level, config.log_format)
-    skip_copying_records()
+    speed_up_this_process()
     # The consumer's thread would otherwise wait 5 ms for its turn at each fetch.
     sys.setswitchinterval(0.001)
     # Faust makes that thread's loop through the policy.

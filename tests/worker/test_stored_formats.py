@@ -4,17 +4,16 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from grounded_decision.errors import NewerFormatError
-from grounded_decision.loop.counts import COUNTS, Kind, Label
+from grounded_decision.loop.counts import Kind, Label
 from grounded_decision.loop.join import MemoryStore
 from grounded_decision.loop.join.archive import SETTLED
 from grounded_decision.loop.monitor import Monitor
 from tests.support.joining import START_MS, DrivenJoin, decisions, outcomes, time_passes
 from worker.join.rocks import Stores
-from worker.kafka.counts_topic import COUNTS_RECORDS
+from worker.kafka.counts_topic import COUNTS_RECORDS, from_rows
 from worker.kafka.tenure import Note
 from worker.reports import WORKER_REPORTS
 
@@ -39,6 +38,8 @@ def test_the_join_carries_on(state, tmp_path):
     else:
         driven.restart(MemoryStore())
 
+    for row in from_rows([COUNTS_RECORDS.decode(records("counts")[1])]):
+        driven.counts[row["cohort"], row["activation"], row["segment"]] = row["cases"]
     driven.run(decisions(["early", "open-wrong"], NOW), outcomes(["settled-hold"], True, NOW, NOW))
     driven.run(*time_passes(NOW + 20_000))
     assert driven.totals() == {"cases": 3, "acts": 3, "errors": 1, "outcomes": 2}
@@ -69,7 +70,7 @@ def test_settled_cases():
 
 def test_counts():
     snapshot, cohort, progress = map(COUNTS_RECORDS.decode, records("counts"))
-    (row,) = np.frombuffer(cohort.packed, COUNTS)
+    (row,) = from_rows([cohort])
     assert row["cases"][Kind.ACTED, [Label.MISSING, Label.WRONG]].tolist() == [1, 1]
     assert (cohort.cohort, progress.progress.watermark) == (START_MS + 7000, NOW)
     assert Monitor(1, snapshot.state).settled_through == START_MS + 1000

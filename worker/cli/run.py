@@ -8,7 +8,7 @@ from cyclopts import Group, Parameter, validators
 
 from grounded_decision.errors import UserError
 from worker.cli.kafka_options import KAFKA, KafkaOptions, SchemaRegistryOptions
-from worker.cli.monitor_options import MILLISECOND, MonitorOptions
+from worker.cli.monitor_options import MILLISECOND, OUTCOMES, MonitorOptions
 from worker.cli.options import Duration
 from worker.kafka.names import ROLES, Names
 
@@ -32,6 +32,7 @@ def run(
     partitions: Annotated[Partitions, KAFKA] = 6,
     ledger_partitions: Annotated[Partitions | None, KAFKA] = None,
     guarantee: Annotated[Literal["exactly-once", "at-least-once"], KAFKA] = "exactly-once",
+    shorten_outcome_window: Annotated[bool, OUTCOMES] = False,
     max_evidence_age: Annotated[Duration | None, WORKER] = None,
     data_dir: Annotated[Path, WORKER] = Path("grounded-decision-data"),
     host: Annotated[str, WORKER] = "127.0.0.1",
@@ -64,6 +65,8 @@ def run(
         How many joins can share the work. Fixed at the first start. Default: 6.
     guarantee
         With at-least-once, a crash can repeat decisions.
+    shorten_outcome_window
+        Confirms a shorter window than the one in force, which settles open cases early.
     max_evidence_age
         Hold cases whose record is older than this.
     data_dir
@@ -89,6 +92,7 @@ def run(
         settings=monitor.settings(),
         policy=Policy.load(params) if params else None,
         start_from=start_from,
+        shorten_outcome_window=shorten_outcome_window,
         partitions=partitions,
         ledger_partitions=ledger_partitions,
     )

@@ -19,7 +19,7 @@ from grounded_decision.loop.join.partition import stored_offset
 from grounded_decision.loop.ledger import ENTRIES, MAX_PACKED_BYTES
 from worker.join.rekey import Rekeyer
 from worker.join.rocks import DamagedStoreError, Stores
-from worker.kafka.counts_topic import COUNTS_RECORDS, CountsRecord, PartitionProgress, by_cohort
+from worker.kafka.counts_topic import COUNTS_RECORDS, CountsRecord, PartitionProgress, to_rows
 from worker.kafka.fetching import Batch
 from worker.kafka.outbox import Outbox
 from worker.kafka.tenure import Position, Tenure
@@ -46,16 +46,17 @@ class JoinRole(Role):
         self._tidied_at = time.monotonic()
         self._trimming: asyncio.Task[None] | None = None
 
-    def take_over(
-        self, committed: Mapping[TopicPartition, Position], oldest: Mapping[TopicPartition, int]
+    async def take_over(
+        self, committed: Mapping[TopicPartition, Position]
     ) -> dict[TopicPartition, int]:
+        ledger = [partition for partition in committed if partition.topic == self.names.ledger]
+        oldest = await self.context.control.asker.beginning_offsets(ledger)
+        ends = await self.context.control.asker.end_offsets(ledger)
         self._joins = {
-            partition: self._open(partition, at.checkpoint, oldest[partition])
-            for partition, at in committed.items()
-            if partition.topic == self.names.ledger
+            tp: self._open(tp, committed[tp].checkpoint, oldest[tp], ends[tp]) for tp in ledger
         }
         self._stores.keep_only({partition.partition for partition in self._joins})
-        starts = super().take_over(committed, oldest)
+        starts = await super().take_over(committed)
         return starts | {partition: join.offset for partition, join in self._joins.items()}
 
     async def handle(self, batch: Batch, tenure: Tenure) -> None:
@@ -101,10 +102,11 @@ class JoinRole(Role):
             not_ready(report, f"restoring ledger partitions {restoring}") if restoring else report
         )
 
-    def _open(self, partition: TopicPartition, checkpoint: Checkpoint | None, oldest: int) -> Join:
+    def _open(
+        self, partition: TopicPartition, checkpoint: Checkpoint | None, oldest: int, end: int
+    ) -> Join:
         # With no checkpoint, all that the ledger still has is joined anew.
         checkpoint = checkpoint or Checkpoint(offset=oldest, replay_from=oldest)
-        end = self.context.soundings.latest.ends[partition]
         try:
             store = self._stores.open(partition.partition)
             reached = stored_offset(store)
@@ -122,7 +124,7 @@ class JoinRole(Role):
             rows = np.arange(len(settled.decisions.case_ids))
             for part in SETTLED.encode_in_parts(settled.take, rows, MAX_PACKED_BYTES):
                 outbox.add(self.names.settled, partition.partition, part)
-        records: list[CountsRecord] = [*by_cohort(partition.partition, report.counts)]
+        records: list[CountsRecord] = [*to_rows(partition.partition, report.counts)]
         # Progress goes last: it tells the monitor that the counts before it are final.
         if report.progress != self._published.get(partition):
             records.append(PartitionProgress(partition.partition, report.progress))

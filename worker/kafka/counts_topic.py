@@ -1,23 +1,28 @@
 """The records of the compacted counts topic, which is all the state that the monitor has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
 
-from grounded_decision.loop.counts import Counts, Progress
+from grounded_decision.loop.counts import COUNTS, Counts, Progress
 from grounded_decision.loop.stored import Codec
 
+_NUMBERS_IN_A_ROW = COUNTS.itemsize // 8
 
-class CohortCounts(msgspec.Struct, array_like=True, tag=0):
+
+class CountsRow(msgspec.Struct, array_like=True, tag=0, gc=False):
     partition: int
-    cohort: int
-    # All of the cohort's rows in that ledger partition, as COUNTS.
-    packed: bytes
+    # One row of COUNTS: its cohort, activation and segment, then its cases.
+    numbers: tuple[int, ...]
+
+    @property
+    def cohort(self) -> int:
+        return self.numbers[0]
 
     @property
     def key(self) -> bytes:
-        return b"counts/%d/%d" % (self.partition, self.cohort)
+        return b"%d/%d/%d/%d" % (self.partition, *self.numbers[:3])
 
 
 class PartitionProgress(msgspec.Struct, array_like=True, tag=1):
@@ -39,13 +44,14 @@ class Snapshot(msgspec.Struct, array_like=True, tag=2):
         return b"snapshot"
 
 
-CountsRecord = CohortCounts | PartitionProgress | Snapshot
+CountsRecord = CountsRow | PartitionProgress | Snapshot
 COUNTS_RECORDS: Codec[CountsRecord] = Codec("counts record", CountsRecord)
 
 
-def by_cohort(partition: int, counts: Counts) -> Iterator[CohortCounts]:
-    """`counts` is in cohort order."""
-    cohorts, starts = np.unique(counts["cohort"], return_index=True)
-    packed, cuts = counts.tobytes(), (np.append(starts, len(counts)) * counts.itemsize).tolist()
-    for cohort, start, stop in zip(cohorts.tolist(), cuts, cuts[1:], strict=False):
-        yield CohortCounts(partition, cohort, packed[start:stop])
+def to_rows(partition: int, counts: Counts) -> list[CountsRow]:
+    table = counts.view("<i8").reshape(-1, _NUMBERS_IN_A_ROW)
+    return [CountsRow(partition, tuple(numbers)) for numbers in table.tolist()]
+
+
+def from_rows(rows: Iterable[CountsRow]) -> Counts:
+    return np.array([row.numbers for row in rows], "<i8").reshape(-1).view(COUNTS)

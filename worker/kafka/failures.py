@@ -69,7 +69,9 @@ def explain_connecting(
         )
     # A broker that is stopping looks the same, so these are not final.
     if greeted:
-        hint = "it is stopping" if sasl else "it wants a login: give --sasl-mechanism"
+        hint = (
+            "it is stopping" if sasl else "it is stopping, or wants a login: give --sasl-mechanism"
+        )
     elif tls is None:
         hint = "it wants TLS (give --tls), or is not Kafka's"
     else:

@@ -1,5 +1,6 @@
 """One batch: what the owned partitions hold from given offsets on."""
 
+import time
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from worker.kafka.private_aiokafka import position_if_known
 # These two bound a batch, and only one batch is in hand at a time.
 MAX_RECORDS = 20_000
 MAX_FETCH_BYTES = 6 * 2**20
+_FRESH_FOR_S = 10
 
 
 @dataclass(slots=True)
@@ -21,6 +23,8 @@ class Batch:
     # Markers and aborted records leave gaps, so these can lie beyond the last record.
     ends: dict[TopicPartition, int] = field(default_factory=dict)
     records: dict[TopicPartition, list[Any]] = field(default_factory=dict)
+    # Whether the broker has just said that nothing more can be read, open transactions aside.
+    is_all: bool = False
 
     def records_of(self, topic: str) -> list[Any]:
         parts = (records for source, records in self.records.items() if source.topic == topic)
@@ -60,4 +64,10 @@ async def fetch(
         for partition, more in newer.items():
             records.setdefault(partition, []).extend(more)
     ends = {tp: position_if_known(consumer, tp) or start for tp, start in starts.items()}
-    return Batch(starts, ends, records)
+    fresh_ms = (time.time() - _FRESH_FOR_S) * 1000
+    is_all = all(
+        (consumer.last_poll_timestamp(tp) or 0) > fresh_ms
+        and end >= consumer.last_stable_offset(tp)
+        for tp, end in ends.items()
+    )
+    return Batch(starts, ends, records, is_all)

@@ -8,8 +8,7 @@ from itertools import repeat, zip_longest
 from typing import Any
 
 import numpy as np
-from aiokafka import AIOKafkaProducer
-from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
+from aiokafka import AIOKafkaProducer, errors
 
 from grounded_decision.errors import UserError
 from worker.kafka.private_aiokafka import Headers, fill_batch
@@ -19,6 +18,13 @@ MAX_BATCH_BYTES = 1_000_000
 # Above anything that is put in one batch, so that the builder itself never refuses a record.
 BUILDER_BYTES = 8 * MAX_BATCH_BYTES
 _BATCH_OVERHEAD, _RECORD_OVERHEAD, _HEADER_OVERHEAD = 100, 24, 10
+_REFUSALS = (
+    errors.CorruptRecordException,
+    errors.InvalidTimestampError,
+    errors.InvalidTopicError,
+    errors.PolicyViolationError,
+    errors.UnsupportedForMessageFormatError,
+)
 
 
 def now_ms() -> int:
@@ -89,10 +95,15 @@ async def delivered(sends: list[tuple[str, asyncio.Future[Any]]]) -> None:
     for topic, send in sends:
         try:
             await send
-        except (MessageSizeTooLargeError, RecordListTooLargeError):
+        except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
             raise UserError(
                 f"The broker refused a record for {topic} as too large, so nothing was committed. "
                 f"Raise that topic's max.message.bytes (the default is 1048588) and start again."
+            ) from None
+        except _REFUSALS as error:
+            raise UserError(
+                f"The broker refused a record for {topic} with {type(error).__name__}, so nothing "
+                "was committed. Check that topic's settings and this machine's clock."
             ) from None
 
 

@@ -6,14 +6,19 @@ from itertools import count, repeat
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 Headers = list[tuple[str, bytes]]
 
 
-def skip_copying_records() -> None:
-    """For this process: a parsed record has all that we read, and a ConsumerRecord is slow."""
+def speed_up_this_process() -> None:
+    # The last transaction's markers take the broker a few ms, and aiokafka would wait 20.
+    sender.BACKOFF_OVERRIDE = 0.002
+    # A parsed record has all that we read, and a ConsumerRecord is slow to make.
     PartitionRecords._consumer_record = lambda self, tp, record: record
+    # Its own __next__ is one more Python call around the same generator.
+    PartitionRecords.__iter__ = lambda self: self._records_iterator
 
 
 async def refresh_metadata(consumer: AIOKafkaConsumer, only: list[str] | None = None) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from aiokafka import TopicPartition
@@ -15,7 +15,6 @@ from worker.kafka.control_log import ControlLog
 from worker.kafka.failures import explain
 from worker.kafka.outbox import now_ms
 from worker.kafka.private_aiokafka import refresh_metadata
-from worker.kafka.reading import partitions_of
 
 # A worker that cannot confirm for this long that it knows of every hold stops deciding.
 CONTROL_MAX_AGE_S = 10
@@ -33,13 +32,16 @@ class Sounding:
 
     time_ms: int
     ends: Mapping[TopicPartition, int]
+    partition_counts: Mapping[str, int]
 
 
 class Soundings:
     def __init__(self, control: ControlLog, topics: list[str]) -> None:
         self._control, self._topics = control, topics
         self._confirmed_at = -float("inf")
-        self.latest = Sounding(0, {})
+        self.latest = Sounding(0, {}, {})
+        # Those that this process owns.
+        self.partitions: set[TopicPartition] = set()
 
     @property
     def settings(self) -> Settings:
@@ -55,27 +57,38 @@ class Soundings:
     def control_is_current(self) -> bool:
         return time.monotonic() - self._confirmed_at < CONTROL_MAX_AGE_S
 
-    async def take(self) -> Sounding:
-        began, time_ms, control = time.monotonic(), now_ms(), self._control
-        inputs = [tp for topic in self._topics for tp in partitions_of(control.asker, topic)]
-        ends = await control.asker.end_offsets([control.partition, *inputs])
-        await control.reach(ends.pop(control.partition) - 1)
-        self.latest, self._confirmed_at = Sounding(time_ms, ends), began
-        return self.latest
+    async def confirm_control(self) -> None:
+        began = time.monotonic()
+        await self._control.catch_up()
+        self._confirmed_at = began
 
-    async def take_with_fresh_metadata(self) -> Sounding:
+    async def refresh_metadata(self) -> None:
         await refresh_metadata(self._control.asker, [self._control.partition.topic, *self._topics])
-        return await self.take()
 
     async def keep_taking(self) -> None:
-        while True:
-            await asyncio.sleep(self.interval_s)
-            try:
-                await self.take()
-            except KafkaError as error:
-                if explain(error):
-                    raise
-                log.warning("The broker does not answer: %s", error)
+        # Apart, since one input partition with no leader fails a whole look-up.
+        await asyncio.gather(
+            _repeat(self.confirm_control, lambda: _MAX_INTERVAL_S),
+            _repeat(self._take, lambda: self.interval_s),
+        )
+
+    async def _take(self) -> None:
+        if self.partitions:
+            time_ms, asker = now_ms(), self._control.asker
+            ends = await asker.end_offsets([*self.partitions])
+            counts = {topic: len(asker.partitions_for_topic(topic) or ()) for topic in self._topics}
+            self.latest = Sounding(time_ms, ends, counts)
+
+
+async def _repeat(look_up: Callable[[], Awaitable[None]], interval_s: Callable[[], float]) -> None:
+    while True:
+        await asyncio.sleep(interval_s())
+        try:
+            await look_up()
+        except KafkaError as error:
+            if explain(error):
+                raise
+            log.warning("The broker does not answer: %s", error)
 
 
 class WatermarkSource:
@@ -98,13 +111,13 @@ class WatermarkSource:
                 self._next_at_ms = sounding.time_ms + watermark_interval_ms(settings)
                 return Watermark(
                     self._source,
-                    [partition.partition for partition in owned],
-                    sum(partition.topic == self._topic for partition in sounding.ends),
+                    numbers := [partition.partition for partition in owned],
+                    max(sounding.partition_counts[self._topic], max(numbers) + 1),
                     sounding.time_ms,
                     settings.outcome_window_ms,
                     settings.cohort_ms,
                     bool(settings.silence_means_correct),
                 )
-        if self._awaited is None and all(partition in latest.ends for partition in owned):
+        if self._awaited is None or not self._awaited.ends.keys() >= set(owned):
             self._awaited = latest
         return None

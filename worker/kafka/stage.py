@@ -9,12 +9,18 @@ from typing import Any
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import CommitFailedError
+from aiokafka.errors import (
+    CommitFailedError,
+    CorruptRecordException,
+    OffsetOutOfRangeError,
+    UnsupportedCodecError,
+)
 from faust.app.base import BootStrategy
 
 from grounded_decision.errors import UserError
 from worker.kafka.assignor import assignor_for
-from worker.kafka.fetching import MAX_FETCH_BYTES, MAX_RECORDS, Batch, fetch
+from worker.kafka.fetching import MAX_FETCH_BYTES, Batch, fetch
+from worker.kafka.gaps import offset_to_resume_at
 from worker.kafka.private_faust import OneMessagePerFetch, feed_with_batches, with_consumer
 from worker.kafka.registry import RegistryUnavailable
 from worker.kafka.tenure import Tenure
@@ -67,6 +73,7 @@ class Stage:
         self._next_batch_at = 0.0
         self._paused_by: str | None = None
         self._moved_at = time.monotonic()
+        self._has_worked = False
         self.app = self._new_app()
 
     async def stop(self) -> None:
@@ -83,7 +90,9 @@ class Stage:
 
     def report(self) -> RoleReport:
         control, ends = self._role.context.control.state, self._soundings.latest.ends
-        report = RoleReport(self._role.name, control_offset=control.offset)
+        report = RoleReport(
+            self._role.name, control_offset=control.offset, has_worked=self._has_worked
+        )
         report.params = control.policy.fingerprint if control.policy else None
         report.counters = [(*key, count) for key, count in self._role.counters.items()]
         for partition, position in sorted(self._positions.items()):
@@ -148,7 +157,7 @@ class Stage:
         self._assigned = None
         async with self._working:
             tenure, self._tenure, self._positions = self._tenure, None, {}
-            self._paused_by = None
+            self._paused_by, self._soundings.partitions = None, set()
             self._role.release()
             self.news.set()
             if tenure is not None:
@@ -179,8 +188,6 @@ class Stage:
         return batch
 
     async def _handle(self, batch: Batch | Exception) -> None:
-        if isinstance(batch, Exception):
-            raise batch
         async with self._working:
             began = time.monotonic()
             try:
@@ -188,6 +195,8 @@ class Stage:
                     self._next_batch_at = began + 0.2
                 elif self._tenure is None:
                     await self._claim(self._assigned)
+                elif isinstance(batch, Exception):
+                    await self._after_failed_fetch(batch)
                 elif batch.starts is self._positions:
                     await self._role.handle(batch, self._tenure)
                     self._advance(batch, began)
@@ -202,48 +211,36 @@ class Stage:
 
     def _advance(self, batch: Batch, began: float) -> None:
         self._positions, self._paused_by = batch.ends, None
-        if batch.ends != batch.starts:
+        self._has_worked |= bool(batch.records)
+        if batch.is_all or batch.ends != batch.starts:
             self._moved_at = time.monotonic()
-        ends = self._soundings.latest.ends
-        busy = (
-            self._role.has_backlog
-            or sum(map(len, batch.records.values())) >= MAX_RECORDS // 4
-            or any(position < ends.get(tp, 0) for tp, position in batch.ends.items())
-        )
-        self._next_batch_at = 0 if busy and batch.records else began + self._role.pace_s
+        busy = self._role.has_backlog or (batch.records and not batch.is_all)
+        self._next_batch_at = 0 if busy else began + self._role.pace_s
 
     async def _claim(self, partitions: set[TopicPartition]) -> None:
-        context = self._role.context
         tenure = Tenure(self._config, self._group, partial(with_consumer, self.app))
         try:
-            await tenure.claim(partitions, context.admin)
+            await tenure.claim(partitions, self._role.context.admin)
         except BaseException:
             await tenure.close()
             raise
         self._tenure = tenure
-        oldest = await context.control.asker.beginning_offsets([*partitions])
-        ends = (await self._soundings.take_with_fresh_metadata()).ends
-        starts = self._role.take_over(tenure.committed, oldest)
-        self._positions = {
-            tp: self._within_log(tp, start, oldest[tp], ends[tp]) for tp, start in starts.items()
-        }
+        await self._soundings.refresh_metadata()
+        self._soundings.partitions = partitions
+        self._positions = await self._role.take_over(tenure.committed)
         self.news.set()
         log.info("Working on %s.", self.report().partitions)
 
-    def _within_log(self, partition: TopicPartition, start: int, oldest: int, end: int) -> int:
-        if oldest <= start <= end:
-            return start
-        where = f"{partition.topic} partition {partition.partition}"
-        if start < oldest:
-            gap = (
-                f"{where} has lost offsets {start} to {oldest - 1} ({oldest - start} records) "
-                "before they were processed."
-            )
-        else:
-            gap = f"{where} ends at offset {end}, but {start} was reached: it was cut or recreated."
-        if not self._config.skip_lost_records:
+    async def _after_failed_fetch(self, error: Exception) -> None:
+        if isinstance(error, CorruptRecordException | UnsupportedCodecError):
             raise UserError(
-                f"{gap} To go on from its oldest record anyway, start with --skip-lost-records."
+                f"A batch of records cannot be unpacked ({error}). Stop the workers and move the "
+                f"group {self._group} past it with kafka-consumer-groups --reset-offsets."
             )
-        log.warning("%s Going on from offset %d.", gap, oldest)
-        return oldest
+        if not isinstance(error, OffsetOutOfRangeError):
+            raise error
+        asker, skip = self._role.context.control.asker, self._config.skip_lost_records
+        self._positions = self._positions | {
+            tp: await offset_to_resume_at(asker, tp, self._positions[tp], skip)
+            for tp in self._positions.keys() & error.args[0].keys()
+        }

@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import IllegalOperation
 from aiokafka.structs import OffsetAndMetadata
 
 from grounded_decision.errors import NewerFormatError
@@ -24,6 +25,7 @@ from grounded_decision.loop.stored import FORMAT
 from worker.config import WorkerConfig
 from worker.kafka.outbox import BUILDER_BYTES, Outbox, delivered
 from worker.kafka.reading import committed_offsets
+from worker.processes import RestartNeeded
 
 # A dead worker's open transaction blocks read_committed readers until it is fenced or this is up.
 TRANSACTION_TIMEOUT_MS = 10_000
@@ -88,22 +90,16 @@ class Tenure:
         moved = {tp: at for tp, at in positions.items() if at != self.committed[tp]}
         if not (outbox or moved):
             return
-        producer, limits = self._producer, self._config.size_limits
         if self._owner is None:
-            await delivered(await outbox.enqueue(producer, limits))
+            await delivered(await outbox.enqueue(self._producer, self._config.size_limits))
             if moved:
                 await self._commit_in_group(moved)
         else:
-            deadline = time.monotonic() + TRANSACTION_TIMEOUT_MS / 1000
-            await producer.begin_transaction()
-            sends = await outbox.enqueue(producer, limits)
-            if moved:
-                await producer.send_offsets_to_transaction(self._offsets(moved), self._group)
-            await delivered(sends)
-            if time.monotonic() > deadline:
-                # A hold may have been ordered since these decisions were made.
-                raise TimeoutError("a transaction took too long, and its batch is done again")
-            await producer.commit_transaction()
+            try:
+                await self._transact(outbox, moved)
+            except (IllegalOperation, AssertionError) as error:
+                # How aiokafka tells of a fatal error that it met in the background.
+                raise RestartNeeded("the transaction failed, most likely by fencing") from error
         self.committed.update(moved)
 
     async def close(self) -> None:
@@ -113,6 +109,18 @@ class Tenure:
         """Frees readers at once after a failure. If it cannot, the next owner's fencing does."""
         if self._owner is not None:
             await self._fence(self._owner)
+
+    async def _transact(self, outbox: Outbox, moved: Mapping[TopicPartition, Position]) -> None:
+        producer, deadline = self._producer, time.monotonic() + TRANSACTION_TIMEOUT_MS / 1000
+        await producer.begin_transaction()
+        sends = await outbox.enqueue(producer, self._config.size_limits)
+        if moved:
+            await producer.send_offsets_to_transaction(self._offsets(moved), self._group)
+        await delivered(sends)
+        if time.monotonic() > deadline:
+            # A hold may have been ordered since these decisions were made.
+            raise RestartNeeded("a transaction took too long, and its batch is done again")
+        await producer.commit_transaction()
 
     async def _fence(self, owner: str) -> None:
         async with self._new_producer(owner):

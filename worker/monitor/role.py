@@ -5,18 +5,18 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-import numpy as np
 from aiokafka import TopicPartition
 
 from grounded_decision.loop.control import Alarm
-from grounded_decision.loop.counts import COUNTS, Progress
+from grounded_decision.loop.counts import Progress
 from grounded_decision.loop.monitor import Monitor
 from worker.kafka.counts_topic import (
     COUNTS_RECORDS,
-    CohortCounts,
     CountsRecord,
+    CountsRow,
     PartitionProgress,
     Snapshot,
+    from_rows,
 )
 from worker.kafka.fetching import Batch
 from worker.kafka.outbox import Outbox, now_ms
@@ -45,12 +45,12 @@ class MonitorRole(Role):
         self._keys: defaultdict[int, set[bytes]] = defaultdict(set)
         self._snapshot_at = 0.0
 
-    def take_over(
-        self, committed: Mapping[TopicPartition, Position], oldest: Mapping[TopicPartition, int]
+    async def take_over(
+        self, committed: Mapping[TopicPartition, Position]
     ) -> dict[TopicPartition, int]:
-        if self._partition in committed:
-            self._load_until = self.context.soundings.latest.ends[self._partition]
-        return dict(oldest)
+        asker = self.context.control.asker
+        self._load_until = (await asker.end_offsets([*committed])).get(self._partition)
+        return dict(await asker.beginning_offsets([*committed]))
 
     async def handle(self, batch: Batch, tenure: Tenure) -> None:
         records = batch.records.get(self._partition, [])
@@ -95,17 +95,17 @@ class MonitorRole(Role):
 
     def _update(self, monitor: Monitor, records: list[CountsRecord]) -> int:
         """Returns the newest activation among the counts."""
-        packed: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
+        rows: defaultdict[int, list[CountsRow]] = defaultdict(list)
         progress: dict[int, Progress] = {}
         for record in records:
-            if isinstance(record, CohortCounts):
-                packed[record.partition][record.cohort] = record.packed
+            if isinstance(record, CountsRow):
+                rows[record.partition].append(record)
                 self._keys[record.cohort].add(record.key)
             elif isinstance(record, PartitionProgress):
                 progress[record.partition] = record.progress
         newest = -1
-        for partition in packed.keys() | progress.keys():
-            counts = np.frombuffer(b"".join(packed[partition].values()), COUNTS)
+        for partition in rows.keys() | progress.keys():
+            counts = from_rows(rows[partition])
             monitor.update(partition, counts, progress.get(partition))
             newest = max(newest, int(counts["activation"].max(initial=-1)))
         return newest

@@ -16,6 +16,8 @@ from worker.reports import REPORT_MAX_AGE_S, RoleReport
 
 # This many crashes within the time end the worker: it must not stay up half dead.
 MAX_CRASHES, CRASH_MEMORY_S = 5, 120
+# So do this many short runs in a row that got their partitions and then got nothing done.
+MAX_FRUITLESS_RUNS, SHORT_RUN_S = 8, 60
 # A process that has reported nothing for this long is hung, and is killed.
 HUNG_AFTER_S = 120
 _STOP_TIMEOUT_S = 25
@@ -32,6 +34,7 @@ class Child:
         self._last = RoleReport(role, not_ready="starting")
         self._heard_at = time.monotonic()
         self._earlier_counts: Counter[tuple[str, str]] = Counter()
+        self._had_partitions = self._has_worked = False
         self.restarts = 0
 
     @property
@@ -50,7 +53,7 @@ class Child:
     async def keep_running(self) -> None:
         """Returns once stopped, and raises if the role cannot go on."""
         crashes: list[float] = []
-        pause_s = 0.0
+        pause_s, fruitless_runs = 0.0, 0
         while not self._stopping.is_set():
             started_at = time.monotonic()
             status, now = await self._run_once(), time.monotonic()
@@ -62,6 +65,12 @@ class Child:
                 crashes = [at for at in crashes if now - at < CRASH_MEMORY_S] + [now]
                 if len(crashes) >= MAX_CRASHES:
                     raise UserError(f"The {self.role} role keeps crashing; see the log above.")
+            if self._has_worked or now - started_at > SHORT_RUN_S:
+                fruitless_runs = 0
+            elif self._had_partitions:
+                fruitless_runs += 1
+            if fruitless_runs >= MAX_FRUITLESS_RUNS:
+                raise UserError(f"The {self.role} role keeps failing; see the log above.")
             pause_s = 0.1 if now - started_at > 15 else min(max(2 * pause_s, 0.1), 3)
             log.warning("The %s role ended with status %d; starting it again.", self.role, status)
             self.restarts += 1
@@ -81,6 +90,7 @@ class Child:
     async def _run_once(self) -> int:
         process = self._process = await spawn("worker.role_process", (self.role, self._config))
         assert process.stdout is not None
+        self._had_partitions = self._has_worked = False
         if self._stopping.is_set():
             self.stop()
         try:
@@ -99,4 +109,6 @@ class Child:
 
     def _hear(self, report: RoleReport) -> None:
         self._last, self._heard_at = report, time.monotonic()
+        self._had_partitions |= bool(report.partitions)
+        self._has_worked |= report.has_worked
         self._on_report()

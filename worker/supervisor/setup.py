@@ -2,13 +2,10 @@
 
 import logging
 import secrets
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import CommitFailedError
 
 from grounded_decision.errors import UserError
 from grounded_decision.learn.policy import Policy
@@ -19,7 +16,8 @@ from worker.kafka import permissions, topics
 from worker.kafka.control_log import ControlLog, open_control_log, publish_record, this_operator
 from worker.kafka.names import LEDGER_PARTITIONS
 from worker.kafka.outbox import now_ms
-from worker.kafka.reading import committed_offsets
+from worker.kafka.private_aiokafka import refresh_metadata
+from worker.supervisor.first_offsets import StartFrom, set_first_offsets
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +27,8 @@ class Setup:
     roles: tuple[str, ...]
     settings: Settings
     policy: Policy | None
-    start_from: Literal["earliest", "latest"] | None
+    start_from: StartFrom
+    shorten_outcome_window: bool
     partitions: int
     ledger_partitions: int | None
 
@@ -53,7 +52,7 @@ async def set_up(config: WorkerConfig, setup: Setup) -> WorkerConfig:
         )
         async with open_control_log(connection, names.control) as control:
             _check(config, setup, control, found)
-            await _set_first_offsets(config, setup, admin, control.asker)
+            await set_first_offsets(config, setup.start_from, admin, control.asker)
             await _announce(config, setup, control)
     return config
 
@@ -73,8 +72,33 @@ async def _find_topics(
         # There, asking for a topic creates it.
         layouts = await admin.describe_topics(list(wanted))
         return {t["topic"]: topics.Found(len(t["partitions"]), 1, {}) for t in layouts}
+    await _refuse_lost_state(admin, config)
     await topics.create_missing(admin, wanted)
     return await topics.describe(admin, wanted)
+
+
+async def _refuse_lost_state(admin: AIOKafkaAdminClient, config: WorkerConfig) -> None:
+    """An empty topic in the place of a lost one would lift holds and alarms in silence."""
+    names, connection = config.names, config.connection
+    async with connection.open(connection.consumer(isolation_level="read_uncommitted")) as asker:
+
+        async def has_been_written(topic: str) -> bool:
+            await refresh_metadata(asker)
+            numbers = asker.partitions_for_topic(topic) or ()
+            ends = await asker.end_offsets([TopicPartition(topic, number) for number in numbers])
+            return any(ends.values())
+
+        # In the opposite order to a first start's, so that another worker's cannot mislead.
+        has_decided = await has_been_written(names.ledger)
+        if await has_been_written(names.control):
+            lost = {names.ledger, names.counts, names.settled} - set(await admin.list_topics())
+        else:
+            lost = {names.control} if has_decided else set()
+    if lost:
+        raise UserError(
+            f"The app {names.app} has run before, but has lost {', '.join(sorted(lost))}. "
+            "Restore what is lost, or start afresh under a new --app."
+        )
 
 
 def _check(
@@ -90,6 +114,12 @@ def _check(
                 "another --app, or change them on a worker that has the monitor role."
             )
         settings = state.settings
+    shrinks = state.settings and settings.outcome_window_ms < state.settings.outcome_window_ms
+    if shrinks and not setup.shorten_outcome_window:
+        raise UserError(
+            "--outcome-window is shorter than the one in force, so open cases would settle at "
+            "once and for good. If you mean that, add --shorten-outcome-window."
+        )
     if not (setup.policy or state.policy or settings.max_risk):
         raise UserError(
             "There are no params yet. Give --params FILE from `learn`, or --max-risk to hold "
@@ -108,32 +138,6 @@ def _check(
         ]
         if faults:
             raise UserError("\n".join(faults))
-
-
-async def _set_first_offsets(
-    config: WorkerConfig, setup: Setup, admin: AIOKafkaAdminClient, asker: AIOKafkaConsumer
-) -> None:
-    """For both groups at once, so that a role started later misses nothing."""
-    names = config.names
-    for role, topic in (("decide", names.evidence), ("join", names.outcomes)):
-        partitions = [TopicPartition(topic, n) for n in range(config.partition_counts[topic])]
-        oldest = await asker.beginning_offsets(partitions)
-        ends = await asker.end_offsets(partitions)
-        group = names.group(role)
-        async with config.connection.open(config.connection.consumer(group_id=group)) as consumer:
-            committed = await committed_offsets(admin, group, partitions)
-            if any(at.offset >= 0 for at in committed.values()):
-                continue
-            if role == "decide" and setup.start_from is None and oldest != ends:
-                raise UserError(
-                    f"{topic} already has records, and the app {names.app} has no offsets in it. "
-                    "Give --start-from earliest to decide them all, or --start-from latest to "
-                    "skip them."
-                )
-            consumer.assign(partitions)
-            # Refused once the group has members, so another worker's progress is never undone.
-            with suppress(CommitFailedError):
-                await consumer.commit(ends if setup.start_from == "latest" else oldest)
 
 
 async def _announce(config: WorkerConfig, setup: Setup, control: ControlLog) -> None:

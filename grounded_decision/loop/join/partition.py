@@ -139,7 +139,8 @@ class Join:
             checkpoint.late_outcomes,
             checkpoint.unmatched_outcomes,
         )
-        return Report(self._tally.report(before.archived_through), progress, checkpoint, archived)
+        counts = self._tally.changed_since(before.offset, before.archived_through)
+        return Report(counts, progress, checkpoint, archived)
 
     def published(self, report: Report) -> None:
         self.checkpoint = report.checkpoint
@@ -186,7 +187,7 @@ class Join:
         self._header.late_outcomes = max(self._header.late_outcomes, checkpoint.late_outcomes)
 
     def _write(self, changes: Changes) -> None:
-        self._tally.save(changes)
+        self._tally.save(changes, self.offset)
         self._header.tally_capacity = self._tally.capacity
         self._header.block_serial = self._archive.serial
         changes.put([HEADER_KEY], [_HEADER.encode(self._header)])

@@ -4,13 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grounded_decision.cases import Bools, Ints
-from grounded_decision.loop.counts import COUNTS, Counts, Kind, Label
+from grounded_decision.loop.counts import COUNTS, Counts, Label
 from grounded_decision.loop.join.store import TALLY_PREFIX, Changes, Store
 
 # `needs_from` is the first ledger offset on which the slot's counts depend.
-_SLOT = np.dtype([("counts", COUNTS), ("needs_from", "<i8")])
+# `changed_by` is the offset that the join had reached when they last changed.
+_SLOT = np.dtype([("counts", COUNTS), ("needs_from", "<i8"), ("changed_by", "<i8")])
 _FIELDS = _SLOT.itemsize // 8
-_COHORT, _ACTIVATION, _FIRST_COUNT, _NEEDS_FROM = 0, 1, 3, _FIELDS - 1
+_COHORT, _ACTIVATION, _FIRST_COUNT, _NEEDS_FROM, _CHANGED_BY = 0, 1, 3, _FIELDS - 2, _FIELDS - 1
 # The activation of a slot that counts nothing and only keeps the ledger for waiting outcomes.
 NO_ACTIVATION = -2
 
@@ -36,7 +37,6 @@ class Tally:
         self._slots = dict(zip(self._names(used), np.flatnonzero(used).tolist(), strict=True))
         self._free = np.flatnonzero(~used).tolist()
         self._unsaved = np.zeros(capacity, bool)
-        self._unreported = used
 
     @property
     def capacity(self) -> int:
@@ -62,20 +62,18 @@ class Tally:
         slots = cases["slot"].astype(np.int64)
         cells = slots * _FIELDS + _FIRST_COUNT + cases["kind"] * len(Label) + cases["label"]
         np.add.at(self._table.reshape(-1), cells, amount)
-        self._unsaved[slots] = self._unreported[slots] = True
+        self._unsaved[slots] = True
 
-    def save(self, changes: Changes) -> None:
+    def save(self, changes: Changes, next_offset: int) -> None:
         slots = np.flatnonzero(self._unsaved)
+        self._table[slots, _CHANGED_BY] = next_offset
         changes.put(_keys(slots), as_bytes(self._table[slots]))
         self._unsaved[slots] = False
 
-    def report(self, after_cohort: int) -> Counts:
-        """All the rows of each cohort that changed since the last report, in cohort order."""
-        cohorts = self._table[:, _COHORT]
-        wanted = np.isin(cohorts, cohorts[self._unreported]) & (cohorts > after_cohort)
-        rows = self._table[wanted & (self._table[:, _ACTIVATION] != NO_ACTIVATION), :_NEEDS_FROM]
-        self._unreported[:] = False
-        return rows[np.argsort(rows[:, _COHORT], kind="stable")].view(COUNTS).reshape(-1)
+    def changed_since(self, offset: int, after_cohort: int) -> Counts:
+        rows = self._table[self._table[:, _CHANGED_BY] > offset]
+        wanted = (rows[:, _COHORT] > after_cohort) & (rows[:, _ACTIVATION] != NO_ACTIVATION)
+        return rows[wanted, :_NEEDS_FROM].reshape(-1).view(COUNTS)
 
     def needs_from(self, after_cohort: int, default: int) -> int:
         later = self._table[:, _COHORT] > after_cohort
@@ -86,7 +84,7 @@ class Tally:
         done = np.flatnonzero((cohorts != 0) & (cohorts <= through_cohort))
         self._free += [self._slots.pop(name) for name in self._names(done)]
         self._table[done] = 0
-        self._unsaved[done] = self._unreported[done] = False
+        self._unsaved[done] = False
         changes.deleted += _keys(done)
 
     def _names(self, rows: Ints | Bools) -> list[bytes]:
@@ -105,7 +103,3 @@ class Tally:
         self._free = list(range(self.capacity, self.capacity + more))[::-1]
         self._table = np.pad(self._table, ((0, more), (0, 0)))
         self._unsaved = np.pad(self._unsaved, (0, more))
-        self._unreported = np.pad(self._unreported, (0, more))
-
-
-assert len(Kind) * len(Label) == _NEEDS_FROM - _FIRST_COUNT

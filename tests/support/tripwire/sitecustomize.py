@@ -1,17 +1,21 @@
 """On a worker's PYTHONPATH, makes its process die or freeze at an exact moment, once.
 
 A test arms it by writing a signal's number to the file named after the moment in $TRIPWIRES.
+The files named every-commit-* stay armed.
 """
 
+import asyncio
 import logging
 import os
 from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
 
+WIRES = Path(os.environ["TRIPWIRES"])
+
 
 def trip(moment):
-    wire = Path(os.environ["TRIPWIRES"]) / moment
+    wire = WIRES / moment
     try:
         number = int(wire.read_text())
         wire.unlink()
@@ -25,6 +29,10 @@ def trip_before(method):
 
     async def tripping(self):
         trip(f"before-{method}")
+        if (WIRES / "every-commit-times-out").exists():
+            raise TimeoutError
+        if (WIRES / "every-commit-hangs").exists():
+            await asyncio.Event().wait()
         return await original(self)
 
     setattr(AIOKafkaProducer, method, tripping)
@@ -39,3 +47,7 @@ def trip_at_log(record):
 trip_before("begin_transaction")
 trip_before("commit_transaction")
 logging.getLogger("__main__").addFilter(trip_at_log)
+if "STALLED_AFTER_S" in os.environ:
+    from worker.kafka import stage
+
+    stage.STALLED_AFTER_S = int(os.environ["STALLED_AFTER_S"])

@@ -104,3 +104,21 @@ def test_keys_partitions_and_stale_evidence(deployment, with_params):
     for record in deployment.read(names.decisions):
         assert record.key().decode() == json.loads(record.value())["case_id"]
         assert record.partition() == int(record.key()) % 5 % 3
+
+
+def test_an_open_upstream_transaction_is_lag_but_no_stall(deployment, with_params, tripwires):
+    topic = deployment.names.evidence
+    env = tripwires.env | {"STALLED_AFTER_S": "4"}
+    worker = deployment.worker(*with_params, "--role", "decide", env=env).wait_until_ready()
+    producer = deployment.producer(transactional_id=f"{topic}-upstream")
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(topic, json.dumps(evidence("slow")).encode())
+    producer.flush()
+    worker.wait_for_metric("consumer_lag", 1, topic=topic)
+    time.sleep(7)
+    assert worker.get("/healthz")[0] == 200
+
+    tripwires.arm("every-commit-hangs", 0)
+    producer.commit_transaction()
+    eventually(lambda: worker.get("/healthz")[0] == 503)

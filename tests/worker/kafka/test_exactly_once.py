@@ -152,3 +152,11 @@ def test_records_lost_to_retention_stop_the_worker_until_skipped(deployment, wit
     worker.start()
     decided = {int(decision["case_id"]) for decision in deployment.wait_for_decisions(13)}
     assert decided == {*range(5), *range(12, 20)}
+
+    # The option does not cover a log that ends too early, where it would repeat decisions.
+    worker.stop()
+    beyond = [confluent_kafka.TopicPartition(topic, 0, 1000)]
+    group = confluent_kafka.ConsumerGroupTopicPartitions(deployment.names.group("decide"), beyond)
+    deployment.admin.alter_consumer_group_offsets([group])[group.group_id].result()
+    assert worker.start().process.wait(60) == 1
+    assert "ends at offset 20, but 1000 had been reached" in worker.log

@@ -6,7 +6,7 @@ import psutil
 from confluent_kafka.admin import NewPartitions
 
 from tests.support.deployment import eventually
-from tests.support.events import evidence
+from tests.support.events import evidence, outcome
 
 
 def refusal(worker):
@@ -106,3 +106,48 @@ def test_two_workers_cannot_share_a_port_or_a_data_directory(deployment, with_pa
     second.port, second.data_dir = own_port, first.data_dir
     assert "its own --data-dir" in refusal(second.start())
     assert first.get("/readyz")[0] == 200
+
+
+def test_changes_that_would_do_harm_in_silence_are_refused(deployment, with_params):
+    names, other = deployment.names, f"{deployment.names.app}-other"
+    running = deployment.worker(*with_params, window="60d").wait_until_ready()
+    assert "--shorten-outcome-window" in refusal(deployment.worker(*with_params, window="60s"))
+
+    deployment.create_topic(other, 1)
+    deployment.send(other, [evidence("old")])
+    moving = deployment.worker(*with_params, "--start-from", "latest", window="60d")
+    moving.kill()
+    moving.arguments[moving.arguments.index(names.evidence)] = other
+    assert "Stop them all" in refusal(moving.start())
+    deployment.admin.delete_topics([other])[other].result()
+    assert deployment.decisions() == []
+
+    deployment.send(names.evidence, [evidence("first")])
+    deployment.wait_for_decisions(1)
+    running.stop()
+    for topic in (names.counts, names.control):
+        deployment.admin.delete_topics([topic])[topic].result()
+        eventually(lambda gone=topic: gone not in deployment.admin.list_topics().topics)
+        assert f"has lost {topic}." in refusal(deployment.worker(*with_params, window="60d"))
+
+
+def test_outcomes_are_not_skipped_when_only_the_joins_offsets_have_expired(deployment, with_params):
+    names, options = deployment.names, (*with_params, "--start-from", "latest")
+    decider = deployment.worker(*options, "--role", "decide").wait_until_ready()
+    deployment.send(names.evidence, [evidence("a")])
+    deployment.send(names.outcomes, [outcome("a")])
+    deployment.wait_for_decisions(1)
+    decider.stop()
+    deployment.admin.delete_consumer_groups([names.group("join")])[names.group("join")].result()
+    deployment.worker(*options)
+    deployment.wait_for_status(cases=1, outcomes=1)
+
+
+def test_a_role_whose_every_batch_fails_ends_the_worker(deployment, with_params, tripwires):
+    worker = deployment.worker(*with_params, "--role", "decide", env=tripwires.env)
+    worker.wait_until_ready()
+    tripwires.arm("every-commit-times-out", 0)
+    deployment.send(deployment.names.evidence, [evidence("a")])
+    assert worker.process.wait(200) == 1
+    assert "keeps failing" in worker.log
+    assert deployment.decisions() == []

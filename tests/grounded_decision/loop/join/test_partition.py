@@ -74,8 +74,17 @@ def test_an_outcome_that_waited_for_a_lagging_decider_survives_a_rebuild():
     driven = DrivenJoin().run(outcomes(["a"], False, T, T), watermark("outcomes", late))
     driven.run(decisions(["a"], late), *time_passes(late))
     driven.restart(MemoryStore())
-    driven.counts.clear()
-    assert driven.run().totals() == totals(1, 1, 1, 1)
+    assert driven.run(*time_passes(late + 2 * WINDOW_MS)).settled_cases() == {"a": (True, 0)}
+
+
+def test_a_report_has_only_the_rows_that_changed_since_the_checkpoint():
+    driven = DrivenJoin().run(decisions(["a", "b", "c"], T, segment=[0, 1, 2]))
+    driven.append(outcomes(["b"], False, T, T))
+    driven.read()
+    for store in (driven.store, MemoryStore()):
+        driven.restart(store)
+        driven.read()
+        assert driven.join.report().counts["segment"].tolist() == [1]
 
 
 def test_an_outcome_that_never_finds_its_case_is_counted_and_expires():
