@@ -11,7 +11,7 @@ from dataclasses import asdict
 import aiohttp
 from rich.console import Console
 
-from grounded_decision.cases import History
+from grounded_decision.cases import UNKNOWN, History
 from grounded_decision.errors import UserError
 from grounded_decision.loop.status import Status
 from worker.demo.readings import readings
@@ -94,19 +94,22 @@ class _Demo:
         raise _Failure("The worker stopped answering.")
 
     async def _play(self, venue: Venue) -> None:
-        traffic, story, sent = self._traffic, self._story, 0
+        traffic, story, sent, known = self._traffic, self._story, 0, 0
 
         async def send(cases: History) -> None:
-            nonlocal sent
+            nonlocal sent, known
             await play(venue.connection, venue.names, cases, Pace(traffic.rate, OUTCOME_DELAY_S))
             sent += len(cases)
+            known += int((cases.action_was_correct != UNKNOWN).sum())
 
         await self._until(lambda status: True, "get ready")
         await send(traffic.cases)
         for encore in traffic.encores:
             if not story.is_over:
                 await send(encore)
-        await self._until(lambda status: status.cases == status.outcomes == sent, "count all cases")
+        await self._until(
+            lambda status: (status.cases, status.outcomes) == (sent, known), "count all cases"
+        )
         if traffic.drift_after is not None and story.missing:
             raise _Failure(f"These stages never came: {', '.join(story.missing)}.")
 
