@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from io import BufferedIOBase
 from itertools import islice
 from typing import TypeVar
 
@@ -16,6 +15,7 @@ from grounded_decision.history.layout import RowError
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 4 << 20
 _THREADS = 3
+_CACHED_BYTES = 1 << 19
 
 _Parsed = TypeVar("_Parsed")
 
@@ -29,6 +29,10 @@ class Block:
     @classmethod
     def of(cls, data: bytes, first_line: int) -> "Block":
         return cls(data, first_line, _line_ends(data) + (not data.endswith((b"\n", b"\r"))))
+
+    def check_text(self) -> None:
+        if not self.data.isascii():
+            self.text()
 
     def text(self) -> str:
         try:
@@ -56,24 +60,38 @@ def parsed_ahead(
             yield block, parsing.result()
 
 
-def read_blocks(stream: BufferedIOBase) -> Iterator[Block]:
+def read_pieces(read: Callable[[int], bytes], *, ahead: bool) -> Iterator[bytes]:
+    """With `ahead`, a thread reads and inflates the next piece while this one is parsed."""
+    if not ahead:
+        yield from iter(lambda: read(BLOCK_BYTES), b"")
+        return
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read, BLOCK_BYTES)
+        while piece := reading.result():
+            reading = pool.submit(read, BLOCK_BYTES)
+            yield piece
+
+
+def read_blocks(pieces: Iterator[bytes]) -> Iterator[Block]:
     line = 1
-    data = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+    # `rest` is the start of a line, which `data` continues.
+    rest, data = b"", next(pieces, b"").removeprefix(codecs.BOM_UTF8)
     while data:
-        if len(data) > MAX_LINE_BYTES and not _after_last_line(data, MAX_LINE_BYTES + 1):
+        room = MAX_LINE_BYTES - len(rest)
+        if len(data) > room and not (rest.endswith(b"\r") or _after_last_line(data, room + 1)):
             raise RowError(
                 line,
                 f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
                 "A history has one case on each line.",
             )
-        more = stream.read(BLOCK_BYTES)
+        more = next(pieces, b"")
         # A final CR is left for the next block, in case it is the first half of a CRLF.
         cut = _after_last_line(data, len(data) - data.endswith(b"\r")) if more else len(data)
-        if cut:
-            block = Block.of(data[:cut], line)
-            line += block.lines
+        if cut or rest.endswith(b"\r"):
+            block = Block.of(b"".join((rest, memoryview(data)[:cut])), line)
+            line, rest = line + block.lines, b""
             yield block
-        data = data[cut:] + more
+        rest, data = rest + data[cut:], more
 
 
 def _after_last_line(data: bytes, end: int) -> int:
@@ -82,5 +100,11 @@ def _after_last_line(data: bytes, end: int) -> int:
 
 def _line_ends(data: bytes) -> int:
     lone_returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
+    return count_of("\n", data) + lone_returns
+
+
+def count_of(character: str, data: bytes) -> int:
     # Several times as fast as bytes.count, and other threads can run meanwhile.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + lone_returns
+    codes, wanted = np.frombuffer(data, np.uint8), ord(character)
+    starts = range(0, len(codes), _CACHED_BYTES)
+    return int(sum(np.count_nonzero(codes[at : at + _CACHED_BYTES] == wanted) for at in starts))

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
+
+from grounded_decision.cases import Bools
 
 _ABSENT = ["", "na", "n/a", "#n/a", "null", "none", "\\n", "<na>", "nat"]
 # Spreadsheets save truth values in the language that they run in.
@@ -29,12 +32,12 @@ def unprotected(cells: pl.Series) -> pl.Series:
     return cells.str.slice(1).zip_with(was_protected, trimmed)
 
 
-def unread(cells: pl.Series, values: pl.Series) -> pl.Series:
+def unread(cells: pl.Series, values: pl.Series) -> Bools:
     """Which cells gave no value although they hold something."""
     if values.null_count() == cells.null_count():
-        return pl.repeat(False, len(cells), eager=True)
+        return np.zeros(len(cells), bool)
     absent = cells.cast(pl.String).str.strip_chars().str.to_lowercase().is_in(_ABSENT)
-    return values.is_null() & ~absent.fill_null(True)
+    return (values.is_null() & ~absent.fill_null(True)).to_numpy()
 
 
 def flags(cells: pl.Series) -> pl.Series:

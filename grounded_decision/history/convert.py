@@ -114,7 +114,9 @@ class Converter:
     def _numbers(self, column: pl.Series, faults: _Faults) -> tuple[Floats, Bools, Bools]:
         name, numbers = column.name, self.number_style.numbers(column)
         values = numbers.to_numpy()
-        unread = (cells.unread(column, numbers) | ~numbers.is_finite().fill_null(True)).to_numpy()
+        unread, not_finite = cells.unread(column, numbers), ~np.isfinite(values)
+        if np.count_nonzero(not_finite) > numbers.null_count():  # A null comes as NaN too.
+            unread = unread | (not_finite & numbers.is_not_null().to_numpy())
         advice = "" if name == "label_score" else " Leave it empty if it is not known."
         expected = self.number_style.describe()
         faults.add(unread, lambda row: f"{name} is {shown(column[row])}, not {expected}.{advice}")
@@ -133,17 +135,9 @@ class Converter:
         column = frame[name]
         flags = cells.flags(column)
         faults.add(
-            cells.unread(column, flags).to_numpy(),
+            cells.unread(column, flags),
             lambda row: f"{name} is {shown(column[row])}. Write true or false, yes or no, 1 or 0.",
         )
-        if name in self.layout.required:
-            faults.add(
-                flags.is_null().to_numpy(),
-                lambda _: (
-                    f"{name} is missing. Every case needs its outcome: "
-                    "cut the history at the date up to which all of them are known."
-                ),
-            )
         return flags.cast(pl.Int64).fill_null(UNKNOWN).to_numpy()
 
 
@@ -153,7 +147,7 @@ def _times(frame: pl.DataFrame, name: str, faults: _Faults) -> Ints:
     column = frame[name]
     times = cells.times_ms(column)
     faults.add(
-        cells.unread(column, times).to_numpy(),
+        cells.unread(column, times),
         lambda row: (
             f"{name} is {shown(column[row])}. Write it year first, such as "
             "2026-01-31T09:30:00Z, or as Unix time in seconds or milliseconds."

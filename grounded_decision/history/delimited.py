@@ -12,7 +12,7 @@ from itertools import chain, product
 
 import polars as pl
 
-from grounded_decision.history.blocks import Block, parsed_ahead
+from grounded_decision.history.blocks import Block, count_of, parsed_ahead
 from grounded_decision.history.cells import unprotected
 from grounded_decision.history.layout import LINE, Layout, RowError
 
@@ -33,7 +33,7 @@ class _OpenQuoteError(RowError):
 
 def read_frames(blocks: Iterator[Block], layout: Layout) -> Iterator[pl.DataFrame]:
     first = next(blocks)
-    first.text()
+    first.check_text()
     top = first.data.splitlines(keepends=True)
     header = _find_header(top[:_HEADER_WITHIN_LINES], layout)
     places = layout.locate(
@@ -87,7 +87,7 @@ def _parse_whole(block: Block, header: _Header, places: Mapping[str, int]) -> pl
         return None
     if cells.height != block.lines:
         return None
-    separators = block.data.count(header.separator.encode())
+    separators = count_of(header.separator, block.data)
     if b'"' in block.data:
         if f'{header.separator} "'.encode() in block.data:
             return None

@@ -1,23 +1,26 @@
 """JSON Lines as frames.
 
-Polars parses a block when it can. It does not say where it failed, so a block with a fault is
-parsed again a line at a time.
+A block is decoded whole when it can be. That does not tell the line of a fault, so a block with one
+is parsed again a line at a time.
 """
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from grounded_decision.cases import EVIDENCE_FIELDS
 from grounded_decision.errors import UserError
-from grounded_decision.history.blocks import Block, parsed_ahead
+from grounded_decision.history.blocks import Block
+from grounded_decision.history.json_columns import ColumnDecoder, as_text
 from grounded_decision.history.layout import (
     FAULT,
     LINE,
+    OUTCOME,
     Column,
     Layout,
     RowError,
@@ -38,26 +41,27 @@ def read_frames(blocks: Iterator[Block], layout: Layout) -> Iterator[pl.DataFram
         )
     sample = [row for _, row in islice(_rows(first), _SAMPLE_ROWS)]
     seen = list(dict.fromkeys(column for row in sample for column in _columns_of(row)))
-    columns = _locate(seen, layout)
-    awaited = {field for field in layout.extra if columns[extra_key(field)] not in seen}
-    # As text, polars makes model_version 1.0 into "1", where the worker makes it "1.0".
-    extras = [columns[extra_key(field)] for field in layout.extra]
-    by_line = any(isinstance(_value(row, column), float) for row in sample for column in extras)
-    parsed = parsed_ahead(
-        chain([first], blocks), lambda block: None if by_line else _parse_whole(block, columns)
-    )
-    for block, frame in parsed:
+    # These may be absent from any row, but not from all.
+    sparse = {extra_key(field): field for field in layout.extra}
+    if OUTCOME in layout.required:
+        sparse[OUTCOME] = OUTCOME
+    columns = _locate(seen, layout, sparse)
+    awaited = {key for key in sparse if columns[key] not in seen}
+    decoder = ColumnDecoder(columns)
+    for block in chain([first], blocks):
+        frame = _parse_whole(block, decoder)
         if frame is None:
             frame = _parse_by_line(block, columns)
-        awaited = {field for field in awaited if not frame[extra_key(field)].count()}
+        awaited = {key for key in awaited if not frame[key].count()}
         yield frame
     if awaited:
-        raise layout.missing(min(awaited), seen)
+        raise layout.missing(sparse[min(awaited)], seen)
 
 
-def _locate(seen: list[Column], layout: Layout) -> dict[str, Column]:
-    extras = {extra_key(field): field for field in layout.extra}
-    columns = {key: seen[place] for key, place in layout.locate(seen, optional=extras).items()}
+def _locate(seen: list[Column], layout: Layout, sparse: Mapping[str, str]) -> dict[str, Column]:
+    columns = {key: seen[place] for key, place in layout.locate(seen, optional=sparse).items()}
+    for key, field in sparse.items():
+        columns.setdefault(key, (layout.renamed.get(field, field),))
     around_evidence = columns["label_score"][:-1]
     if any(column[0] == "evidence" and len(column) > 1 for column in seen):
         around_evidence = ("evidence",)
@@ -65,8 +69,6 @@ def _locate(seen: list[Column], layout: Layout) -> dict[str, Column]:
         columns.setdefault(
             field, (*around_evidence, field) if field in EVIDENCE_FIELDS else (field,)
         )
-    for key, field in extras.items():
-        columns.setdefault(key, (layout.renamed.get(field, field),))
     return columns
 
 
@@ -83,34 +85,14 @@ def _dtype(key: str) -> type[pl.DataType]:
     return pl.Float64 if key in EVIDENCE_FIELDS else pl.String
 
 
-def _schema(leaves: Mapping[Column, Any]) -> dict[str, Any]:
-    schema = {column[0]: dtype for column, dtype in leaves.items()}
-    for name in {column[0] for column in leaves if len(column) > 1}:
-        inner = {c[1:]: dtype for c, dtype in leaves.items() if c[0] == name and len(c) > 1}
-        schema[name] = pl.Struct(_schema(inner))
-    return schema
-
-
-def _parse_whole(block: Block, columns: Mapping[str, Column]) -> pl.DataFrame | None:
-    schema = _schema({column: _dtype(key) for key, column in columns.items()})
-    try:
-        parsed = pl.read_ndjson(block.data, schema=schema)
-    except pl.exceptions.PolarsError:
+def _parse_whole(block: Block, decoder: ColumnDecoder) -> pl.DataFrame | None:
+    block.check_text()
+    if (frame := decoder.frame(block.data)) is None:
         return None
-    lines: Sequence[int] = range(block.first_line, block.first_line + block.lines)
-    if parsed.height != len(lines):
-        lines = [n for n, text in zip(lines, block.data.splitlines(), strict=True) if text.strip()]
-    if parsed.height != len(lines):
-        return None
-    frame = pl.DataFrame({key: nested_column(parsed, column) for key, column in columns.items()})
-    return frame.with_columns(pl.Series(LINE, lines, pl.UInt32))
-
-
-def nested_column(frame: pl.DataFrame, column: Column) -> pl.Series:
-    values = frame.get_column(column[0])
-    for name in column[1:]:
-        values = values.struct.unnest().get_column(name)
-    return values
+    lines = np.arange(block.first_line, block.first_line + block.lines, dtype=np.uint32)
+    if frame.height != len(lines):
+        lines = lines[[bool(text.strip()) for text in block.data.splitlines()]]
+    return frame.hstack([pl.Series(LINE, lines)]) if frame.height == len(lines) else None
 
 
 def _parse_by_line(block: Block, columns: Mapping[str, Column]) -> pl.DataFrame:
@@ -122,7 +104,7 @@ def _parse_by_line(block: Block, columns: Mapping[str, Column]) -> pl.DataFrame:
             if value is None:
                 pass
             elif key not in EVIDENCE_FIELDS:
-                value = value if isinstance(value, str) else json.dumps(value)
+                value = as_text(value)
             elif type(value) in (int, float):
                 value = float(str(value))  # By way of text, a huge integer becomes infinity.
             else:
@@ -152,7 +134,7 @@ def _is_unicode(row: dict[str, Any]) -> bool:
 
 
 def _rows(block: Block) -> Iterator[tuple[int, dict[str, Any]]]:
-    block.text()
+    block.check_text()
     for line, text in enumerate(block.data.splitlines(), block.first_line):
         if not text.strip():
             continue

@@ -1,16 +1,17 @@
 """Which column of a file holds which field of a history."""
 
 import difflib
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from grounded_decision.cases import EVIDENCE_FIELDS
 from grounded_decision.errors import UserError
+from grounded_decision.field_names import check_known_when_decided, spelling
 
 CASE_FIELDS = ("case_id", "proposed_action", *EVIDENCE_FIELDS)
-OUTCOME_FIELDS = ("action_was_correct", "was_acted_on")
+OUTCOME = "action_was_correct"
+OUTCOME_FIELDS = (OUTCOME, "was_acted_on")
 TIME_FIELDS = ("timestamp", "outcome_at")
 HISTORY_FIELDS = (*CASE_FIELDS, *OUTCOME_FIELDS, *TIME_FIELDS)
 
@@ -61,27 +62,28 @@ class Layout:
                     f"--columns names {field!r}, which is not a field. Write FIELD=COLUMN, "
                     f"where FIELD is one of {', '.join(known)}."
                 )
+        check_known_when_decided(self.extra, self.renamed)
 
     @cached_property
     def sought(self) -> list[str]:
         """The wanted fields, less those mapped to nothing and those whose name another took."""
-        taken = {_spelling(name) for field, name in self.renamed.items() if field in HISTORY_FIELDS}
+        taken = {spelling(name) for field, name in self.renamed.items() if field in HISTORY_FIELDS}
         return [
             field
             for field in self.wanted
-            if field in self.required or self.renamed.get(field, _spelling(field) not in taken)
+            if field in self.required or self.renamed.get(field, spelling(field) not in taken)
         ]
 
     def candidates(self, columns: Sequence[Column]) -> dict[str, list[int]]:
         """For each frame column, the places in `columns` that could supply it."""
         places: dict[str, list[int]] = {}
         for place, column in enumerate(columns):
-            places.setdefault(_spelling(".".join(column)), []).append(place)
+            places.setdefault(spelling(".".join(column)), []).append(place)
         # Where evidence is nested, a top-level `n` is some other field of the user's.
-        nested = any(f"evidence.{_spelling(field)}" in places for field in EVIDENCE_FIELDS)
+        nested = any(f"evidence.{spelling(field)}" in places for field in EVIDENCE_FIELDS)
         found = {}
         for key, field in self._fields().items():
-            name = _spelling(self.renamed.get(field, field))
+            name = spelling(self.renamed.get(field, field))
             if field in self.renamed:
                 found[key] = places.get(name) or places.get(f"evidence.{name}", [])
             elif nested and key in EVIDENCE_FIELDS:
@@ -118,8 +120,3 @@ class Layout:
 
     def _fields(self) -> dict[str, str]:
         return {field: field for field in self.sought} | {extra_key(f): f for f in self.extra}
-
-
-def _spelling(name: str) -> str:
-    """`Case ID`, `case-id` and `caseId` all spell `case_id`."""
-    return re.sub(r"[\s_\-\ufeff\u200b]+", "", name).casefold()

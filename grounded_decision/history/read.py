@@ -1,9 +1,7 @@
 """Reading a history. The format is told from the content, so pipes work too."""
 
-import gzip
 import logging
 import re
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import BufferedReader
 from itertools import chain
@@ -12,15 +10,18 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from isal import igzip, isal_zlib
 
-from grounded_decision.cases import History, Ints
+from grounded_decision.case_ids import seal_as_distinct
+from grounded_decision.cases import UNKNOWN, History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.history import delimited, jsonl, parquet
-from grounded_decision.history.blocks import read_blocks
+from grounded_decision.history.blocks import read_blocks, read_pieces
 from grounded_decision.history.convert import Converter
 from grounded_decision.history.layout import (
     CASE_FIELDS,
     LINE,
+    OUTCOME,
     OUTCOME_FIELDS,
     TIME_FIELDS,
     Layout,
@@ -52,7 +53,7 @@ def read_history(
     Args:
         columns: The file's own name for each field that it names differently.
         fields: Further columns to keep as text, to segment or cluster by.
-        outcomes: Unless they are required, a case without one gets `UNKNOWN`.
+        outcomes: A case without one gets `UNKNOWN`. If they are required, some case must have one.
         times: Whether to read `timestamp` and `outcome_at`.
         invalid_evidence: A row that is kept is one that the gate holds as `invalid_evidence`.
         repeats: With "once", copies of a row are left out and rows that conflict are refused.
@@ -63,7 +64,7 @@ def read_history(
     layout = Layout(
         wanted=CASE_FIELDS + OUTCOME_FIELDS * (outcomes != "ignored") + TIME_FIELDS * times,
         required=("case_id", "proposed_action", "label_score")
-        + ("action_was_correct",) * (outcomes == "required"),
+        + (OUTCOME,) * (outcomes == "required"),
         extra=[field for field in dict.fromkeys(fields) if field != "proposed_action"],
         renamed=columns or {},
     )
@@ -74,12 +75,17 @@ def read_history(
             unit = "row" if format_ == "parquet" else "line"
             converter = Converter(layout, format_ == "csv", invalid_evidence == "keep")
             history, lines = _gather(frames, converter, progress)
+        if outcomes == "required" and (history.action_was_correct == UNKNOWN).all():
+            raise UserError(
+                f"{OUTCOME} is empty in all {len(history):,} cases. "
+                f"If the outcomes are in another column, give --columns {OUTCOME}=COLUMN."
+            )
         copies = repeated_rows(history, lines, unit) if repeats == "once" else lines[:0]
     except RowError as error:
         raise UserError(f"{path}, {unit} {error.line}: {error}") from None
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
         raise UserError(f"{path}: the gzip file is damaged or cut short ({error}).") from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
@@ -94,13 +100,15 @@ def read_history(
             _log.warning(
                 f"{path}: {name} has both {pair[0]!a} and {pair[1]!a}, which are not the same."
             )
-    if not len(copies):
-        return history
-    _log.warning(
-        f"{path}: rows that repeat an earlier case, which counts once: {len(copies):,}. "
-        f"The first is {unit} {lines[copies[0]]}."
-    )
-    return history.take(np.delete(np.arange(len(history)), copies))
+    if len(copies):
+        _log.warning(
+            f"{path}: rows that repeat an earlier case, which counts once: {len(copies):,}. "
+            f"The first is {unit} {lines[copies[0]]}."
+        )
+        history = history.take(np.delete(np.arange(len(history)), copies))
+    if repeats == "once":
+        seal_as_distinct(history.cases.case_ids)
+    return history
 
 
 def _frames(
@@ -113,7 +121,10 @@ def _frames(
         return "parquet", parquet.read_frames(path, layout)
     if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise UserError('this is a workbook or a zip archive. Save the table as "CSV UTF-8".')
-    blocks = read_blocks(gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file)
+    is_gzip = start.startswith(b"\x1f\x8b")
+    stream = igzip.IGzipFile(fileobj=file) if is_gzip else file  # type: ignore[no-untyped-call]
+    # A thread that waits on a pipe could not be interrupted.
+    blocks = read_blocks(read_pieces(stream.read, ahead=file.seekable()))
     first = next((block for block in blocks if not block.data.isspace()), None)
     if first is None:
         raise UserError("the file is empty.")

@@ -4,6 +4,7 @@ import unicodedata
 
 import numpy as np
 
+from grounded_decision.case_ids import repeats
 from grounded_decision.cases import EVIDENCE_FIELDS, Categories, History, Ints
 from grounded_decision.history.layout import RowError, shown
 
@@ -14,14 +15,7 @@ _MOST_NAMES = 1000
 def repeated_rows(history: History, lines: Ints, unit: str) -> Ints:
     """The rows that copy an earlier one. Rows that share an id but disagree are refused."""
     case_ids = history.cases.case_ids
-    hashes = np.fromiter(map(hash, case_ids), np.int64, len(case_ids))
-    ordered = np.sort(hashes)
-    suspects = np.flatnonzero(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
-    first_row: dict[str, int] = {}
-    firsts = np.array(
-        list(map(first_row.setdefault, case_ids[suspects], suspects.tolist())), np.int64
-    )
-    copies, originals = suspects[firsts != suspects], firsts[firsts != suspects]
+    copies, originals = repeats(case_ids)
 
     # Times are left out: a case that was sent twice carries two.
     columns = {
@@ -40,7 +34,7 @@ def repeated_rows(history: History, lines: Ints, unit: str) -> Ints:
                 f"case_id {shown(case_ids[copy])} is also on {unit} {lines[original]}, "
                 f"with another {name}. Keep one row for each case, with its final outcome.",
             )
-    return np.asarray(copies, np.int64)
+    return copies
 
 
 def look_alikes(column: Categories) -> tuple[str, str] | None:

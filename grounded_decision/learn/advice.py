@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
 from grounded_decision.cases import UNKNOWN, Bools, History
 from grounded_decision.checks import conformal_p_value, is_usual
@@ -33,11 +34,8 @@ def on_history(history: History, invalid: Bools) -> Iterator[str]:
             "Outcomes are known only for cases that were acted on, so the certificate says nothing "
             "of cases like those that were held. Label a random sample of all cases, held ones too."
         )
-    if missing := np.count_nonzero(unlabelled):
-        yield (
-            f"{missing:,} of {count:,} cases have no outcome and count as wrong. "
-            "Label them to act more often."
-        )
+    if unlabelled.any():
+        yield _on_missing_outcomes(history.was_acted_on[unlabelled], count)
     if held := np.count_nonzero(invalid):
         yield (
             f"{held:,} of {count:,} cases have invalid evidence (no label_score, or a value out of "
@@ -51,6 +49,22 @@ def on_history(history: History, invalid: Bools) -> Iterator[str]:
             "are taken as real scores. If they are error codes, remove those cases: "
             "the gate then holds such a score."
         )
+
+
+def _on_missing_outcomes(was_acted_on: NDArray[np.int8], cases: int) -> str:
+    missing, held = len(was_acted_on), np.count_nonzero(was_acted_on == 0)
+    text = f"{missing:,} of {cases:,} cases have no outcome and count as wrong."
+    if held or (was_acted_on == UNKNOWN).any():
+        text += (
+            f" {f'{held:,} of them were held:' if held else 'If they were held,'} label those too, "
+            "or learn from a random sample of all cases and label the whole of it."
+        )
+    if held < missing:
+        text += (
+            f" If {'the others' if held else 'they'} are recent and still open, cut the history "
+            "at the date up to which every outcome is in."
+        )
+    return f"{text} Dropping only the cases with no outcome voids the guarantee."
 
 
 def on_calibration(calibration: CalibrationResult, alpha: float) -> Iterator[str]:

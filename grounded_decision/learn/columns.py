@@ -1,12 +1,12 @@
 """A history from numpy arrays or a data frame, with no object made per case."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from grounded_decision.case_ids import repeats, seal_as_distinct
 from grounded_decision.cases import (
     EVIDENCE_FIELDS,
     NO_TIME,
@@ -15,8 +15,10 @@ from grounded_decision.cases import (
     Categories,
     History,
     Strings,
+    strings,
 )
 from grounded_decision.errors import UserError
+from grounded_decision.field_names import check_known_when_decided
 
 _REQUIRED = ("label_score", "proposed_action", "action_was_correct")
 _OPTIONAL = (*EVIDENCE_FIELDS[1:], "case_id", "was_acted_on")
@@ -32,6 +34,7 @@ def history_from_columns(
     """
     columns = columns or {}
     fields = [name for name in fields if name != "proposed_action"]
+    check_known_when_decided(fields, columns)
     available = (table.dtype.names or ()) if isinstance(table, np.ndarray) else table
     found = {}
     for name in (*_REQUIRED, *_OPTIONAL, *fields):
@@ -116,17 +119,28 @@ def _categories(column: Any, count: int) -> Categories:
 
 
 def _case_ids(column: Any, count: int) -> Strings:
-    if column is None:
-        return np.full(count, "", object)
-    ids = [value if type(value) is str else _text(value) for value in column]
-    distinct = set(ids)
-    if len(distinct) < count and len(distinct - {""}) < count - ids.count(""):
-        repeated, times = Counter(filter(None, ids)).most_common(1)[0]
+    if column is None or (isinstance(column, list) and _all_empty(column)):
+        case_ids = np.empty(count, object)
+        case_ids.fill("")
+    else:
+        case_ids = strings([value if type(value) is str else _text(value) for value in column])
+        refuse_repeats(case_ids)
+    seal_as_distinct(case_ids)
+    return case_ids
+
+
+def _all_empty(values: list[Any]) -> bool:
+    return set(values[:1]) == {""} and set(values) == {""}
+
+
+def refuse_repeats(case_ids: Strings) -> None:
+    _, originals = repeats(case_ids)
+    if len(originals):
+        times = np.count_nonzero(originals == originals[0]) + 1
         raise UserError(
-            f"case_id {repeated!r} occurs {times} times, and repeats are not independent trials: "
-            "keep one row for each case"
+            f"case_id {case_ids[originals[0]]!r} occurs {times} times, and repeats are not "
+            "independent trials: keep one row for each case"
         )
-    return np.fromiter(ids, object, count)
 
 
 def _truth(name: str, column: Any, count: int) -> NDArray[np.int8]:

@@ -94,12 +94,12 @@ def _rule(learned: "LearnedParameters") -> list[str]:
         conditions.append("label_score lies in [0, 1], as it always did in the history")
     if learned.reconstruction_margin >= -1:
         conditions.append(f"degree * lambda_hat^2 is above {1 + learned.reconstruction_margin:g}")
-    line = "p_threshold" if learned.decision_line is None else f"{learned.decision_line:g}"
+    line = "p_threshold" if learned.decision_line is None else repr(learned.decision_line)
     if learned.operational_fk_prefactor:
         width = f"{learned.operational_fk_prefactor:g} / ln(n)"
-        conditions.append(f"p_hat is further than {width} from {line}")
-    elif learned.decision_line is not None:
-        conditions.append(f"p_hat is not exactly {line}")
+        conditions.append(f"p_hat is further than {width} from {line}, and n is above 1")
+    else:
+        conditions.append(f"p_hat, if given, is not exactly {line}")
     if learned.minimum_support or learned.require_support:
         absent = "" if learned.require_support else ", or absent"
         conditions.append(f"support is at least {learned.minimum_support:g}{absent}")

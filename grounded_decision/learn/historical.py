@@ -1,17 +1,18 @@
 """Past cases as objects, for callers who have few or build them one at a time."""
 
+import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 
-from grounded_decision.cases import EVIDENCE_FIELDS, Floats, History
+from grounded_decision.cases import EVIDENCE_FIELDS, UNKNOWN, Floats, History
 from grounded_decision.decision import EvidenceSnapshot
 from grounded_decision.errors import UserError
-from grounded_decision.learn.columns import history_from_columns
+from grounded_decision.floats import floats
+from grounded_decision.learn.columns import history_from_columns, refuse_repeats
 
 # Few enough objects that they stay in the processor's cache while each field is read in turn.
 _CHUNK = 1_024
@@ -59,9 +60,9 @@ def as_history(cases: PastCases) -> History:
         )
     evidence = np.empty((len(EVIDENCE_FIELDS), len(cases)))
     for start in range(0, len(cases), _CHUNK):
-        snapshots = [case.evidence for case in cases[start : start + _CHUNK]]
+        fields = _fields([case.evidence for case in cases[start : start + _CHUNK]])
         for row, name in zip(evidence, EVIDENCE_FIELDS, strict=True):
-            row[start : start + _CHUNK] = _numbers(name, list(map(attrgetter(name), snapshots)))
+            row[start : start + _CHUNK] = _numbers(name, fields[name])
     return history_from_columns(
         {
             **dict(zip(EVIDENCE_FIELDS, evidence, strict=True)),
@@ -73,14 +74,38 @@ def as_history(cases: PastCases) -> History:
     )
 
 
+def history_to_learn_from(cases: PastCases) -> History:
+    history = as_history(cases)
+    if not len(history):
+        raise UserError("the history has no cases")
+    if (history.action_was_correct == UNKNOWN).all():
+        raise UserError(f"action_was_correct is empty in all {len(history):,} cases")
+    refuse_repeats(history.cases.case_ids)
+    return history
+
+
+def _fields(snapshots: list[EvidenceSnapshot]) -> dict[str, list[float | None]]:
+    # Spelt out, since Python reads a named slot more than twice as fast as attrgetter does.
+    return {
+        "label_score": [each.label_score for each in snapshots],
+        "n": [each.n for each in snapshots],
+        "degree": [each.degree for each in snapshots],
+        "lambda_hat": [each.lambda_hat for each in snapshots],
+        "p_hat": [each.p_hat for each in snapshots],
+        "p_threshold": [each.p_threshold for each in snapshots],
+        "support": [each.support for each in snapshots],
+    }
+
+
 def _numbers(name: str, values: list[float | None]) -> Floats:
     """In a column NaN means absent, so a NaN that was given becomes infinity: invalid as well."""
     if values[:1] == [None] and values.count(None) == len(values):
         return np.full(len(values), np.nan)
     try:
-        numbers = np.fromiter(values, np.float64, len(values))
-    except (TypeError, ValueError, OverflowError) as error:
+        numbers = floats(values)
+    except struct.error as error:
         raise UserError(f"{name} must hold numbers: {error}") from None
-    gaps = np.flatnonzero(np.isnan(numbers)).tolist()
-    numbers[[row for row in gaps if values[row] is not None]] = np.inf
+    if (gaps := np.isnan(numbers)).any():
+        numbers = numbers.copy()
+        numbers[[row for row in np.flatnonzero(gaps).tolist() if values[row] is not None]] = np.inf
     return numbers

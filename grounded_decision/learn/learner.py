@@ -7,7 +7,6 @@ import numpy as np
 
 from grounded_decision.cases import Bools, History, Ints
 from grounded_decision.checks import MARGIN_CLOSED
-from grounded_decision.errors import UserError
 from grounded_decision.learn import advice, procedures, tails
 from grounded_decision.learn.arrays import decision_line_candidates
 from grounded_decision.learn.calibration import MAX_SCORES, CalibrationScores, calibrate
@@ -15,7 +14,7 @@ from grounded_decision.learn.counting import by_candidate, count_cells
 from grounded_decision.learn.fingerprint import dataset_fingerprint
 from grounded_decision.learn.forecast import Forecast, smoothed_errors
 from grounded_decision.learn.grid import ParameterGrid
-from grounded_decision.learn.historical import PastCases, as_history
+from grounded_decision.learn.historical import PastCases, history_to_learn_from
 from grounded_decision.learn.params import LearnedParameters, LearningStatus, SplitReport
 from grounded_decision.learn.procedures import Tests
 from grounded_decision.learn.recipe import Recipe
@@ -38,9 +37,7 @@ def learning_run(
 ) -> LearningRun:
     """The classic recipe, with every candidate's test."""
     recipe = Recipe("classic", calibration_fraction, holdout_fraction, procedure, grid)
-    history = as_history(cases)
-    if not len(history):
-        raise UserError("the history has no cases")
+    history = history_to_learn_from(cases)
     return run_recipe(history, target, recipe, significance=target.significance, seed=seed)
 
 

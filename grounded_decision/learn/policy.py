@@ -12,6 +12,7 @@ import msgspec
 from grounded_decision.atomic import write_atomically
 from grounded_decision.decision import Decision, EvidenceSnapshot, decide
 from grounded_decision.errors import UserError
+from grounded_decision.field_names import check_known_when_decided
 from grounded_decision.learn import params_format
 from grounded_decision.learn.explain import explain_policy
 from grounded_decision.learn.params import LearnedParameters
@@ -44,6 +45,8 @@ class Policy:
             raise UserError('without segment_by there must be one segment, named ""')
         if not 1 <= len(self.segments) <= MAX_SEGMENTS:
             raise UserError(f"there must be 1 to {MAX_SEGMENTS} segments, not {len(self.segments)}")
+        clusters = (learned.cluster_by for learned in self.segments.values())
+        check_known_when_decided([self.segment_by, *clusters])
         for name in ("target", "cluster_by"):
             if len({getattr(learned, name) for learned in self.segments.values()}) > 1:
                 raise UserError(f"all segments must have the same {name}")

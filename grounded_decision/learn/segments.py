@@ -5,10 +5,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from grounded_decision.case_ids import repeats
 from grounded_decision.cases import Categories, History, Ints
 from grounded_decision.errors import UserError
+from grounded_decision.field_names import check_known_when_decided
 from grounded_decision.learn.calibration import MAX_SCORES
-from grounded_decision.learn.historical import PastCases, as_history
+from grounded_decision.learn.historical import PastCases, history_to_learn_from
 from grounded_decision.learn.learner import run_recipe
 from grounded_decision.learn.params import LearnedParameters
 from grounded_decision.learn.params_format import MAX_WRITTEN_BYTES
@@ -37,9 +39,8 @@ def policy_run(
     cluster_by: str | None = None,
 ) -> PolicyRun:
     """`learn_policy`, with every segment's tests."""
-    history, recipe = as_history(history), as_recipe(recipe)
-    if not len(history):
-        raise UserError("the history has no cases")
+    check_known_when_decided((segment_by, cluster_by))
+    history, recipe = history_to_learn_from(history), as_recipe(recipe)
     if cluster_by is not None:
         _field(history, cluster_by, "cluster")
         if cluster_by in (segment_by, "proposed_action"):
@@ -92,11 +93,27 @@ def learn_segment(
     other cases than `history`, from any time: they give the calibration scores and guide the order,
     so that all of `history` is tested. A misleading prior costs power, never validity; it is set
     aside once `history` can spare enough cases of its own.
+
+    A running worker cannot be asked to clean its cases, so here a repeated id is not refused: only
+    its first case is kept.
     """
+    check_known_when_decided([cluster_by])
+    history, prior = _first_of_each_id(history, prior)
     level = open_unit("significance", significance)
     return _segment_run(
         history, target, WIDE, level, seed, cluster_by, segment_count, prior
     ).learned
+
+
+def _first_of_each_id(history: History, prior: History | None) -> tuple[History, History | None]:
+    parts = [history] if prior is None else [history, prior]
+    copies, _ = repeats(np.concatenate([part.cases.case_ids for part in parts]))
+    if not len(copies):
+        return history, prior
+    kept = np.ones(sum(map(len, parts)), bool)
+    kept[copies] = False
+    own = len(history)
+    return history.take(kept[:own]), None if prior is None else prior.take(kept[own:])
 
 
 def _segment_run(

@@ -8,6 +8,7 @@ depends on where in that bracket the tail lies.
 import math
 import operator
 from collections.abc import Callable
+from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 from functools import lru_cache
 from typing import TypeVar
@@ -80,8 +81,20 @@ def minimum_trials_to_certify(
     if configurations < 1:
         raise UserError(f"configurations must be at least 1, not {configurations}")
     level = open_unit("significance", significance) / operator.index(configurations)
-    estimate = int(Fraction(log_of(level)) / Fraction(math.log1p(-max_risk)))
-    return _first_true(lambda trials: tail_at_most(0, trials, rate, level), estimate, 0, math.inf)
+    # It is ln(level) / ln(1 - rate), rounded up. Rounding errors grow as 1 / rate^2, and with
+    # those digits and `spare` more, only the last few of the spare ones can be wrong.
+    spare = 40
+    while True:
+        with localcontext(Context(prec=spare + 2 * math.ceil(-log_of(rate) / math.log(10)))):
+            above, below = ((Decimal(x.numerator) / x.denominator).ln() for x in (level, 1 - rate))
+            trials = Fraction(above / below)
+        nearest = round(trials)
+        if abs(trials - nearest) * 10 ** (spare // 2) > 1:
+            return math.ceil(trials)
+        # A tie needs the two denominators to be equal, which no higher power allows.
+        if nearest * (rate.denominator.bit_length() - 1) <= level.denominator.bit_length():
+            return nearest + ((1 - rate) ** nearest > level)
+        spare *= 2
 
 
 def open_unit(name: str, value: float | Fraction) -> Fraction:

@@ -10,6 +10,9 @@ from grounded_decision.learn.statistics import open_unit
 
 Procedure = Literal["bonferroni", "holm", "fixed_sequence"]
 
+# No history that fits in memory could certify a lower risk.
+SMALLEST_SHARE = 1e-9
+
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
@@ -38,6 +41,8 @@ class RiskTarget:
     def __post_init__(self) -> None:
         for name in ("max_risk", "confidence"):
             object.__setattr__(self, name, float(open_unit(name, getattr(self, name))))
+            if (share := getattr(self, name)) < SMALLEST_SHARE:
+                raise UserError(f"{name} must be at least {SMALLEST_SHARE:g}, not {share}")
         check_choice("measure", self.measure, tuple(RiskMeasure))
         object.__setattr__(self, "measure", RiskMeasure(self.measure))
 

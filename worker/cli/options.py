@@ -7,9 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter, Token
 
 from grounded_decision.durations import format_duration, parse_duration
-
-# No history could certify less, and exact statistics on far smaller rates never finish.
-_SMALLEST_SHARE = 1e-9
+from grounded_decision.learn.target import SMALLEST_SHARE
 
 
 def _duration(_hint: object, tokens: Sequence[Token]) -> timedelta:
@@ -41,8 +39,8 @@ def _share(_hint: object, tokens: Sequence[Token]) -> float:
         share = -1.0
     if not 0 < share < 1:
         raise ValueError("Give a share above 0 and below 1, such as 0.05 or 5%.")
-    if share < _SMALLEST_SHARE:
-        raise ValueError(f"The smallest share is {_SMALLEST_SHARE:g}.")
+    if share < SMALLEST_SHARE:
+        raise ValueError(f"The smallest share is {SMALLEST_SHARE:g}.")
     return share
 
 

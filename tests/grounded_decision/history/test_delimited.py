@@ -75,7 +75,6 @@ def test_a_file_as_people_save_it_gives_the_same_cases(read, content):
     [
         ("c,allow,0.1,3,1,1,maybe", "action_was_correct is 'maybe'"),
         ("c,allow,0.1,3,1,1,2", "action_was_correct is '2'"),
-        ("c,allow,0.1,3,1,1,", "action_was_correct is missing"),
         ("c,allow,,3,1,1,true", "label_score is missing"),
         ("c,allow,#DIV/0!,3,1,1,true", "label_score is '#DIV/0!'"),
         ("c,allow,inf,3,1,1,true", "label_score is 'inf'"),

@@ -14,7 +14,7 @@ def row(case_id, correct=True, **more):
 
 
 CLEAN = row("1") + row("2", False)
-# Polars refuses NaN, so the block goes to the other parser.
+# msgspec refuses NaN, so the block goes to the other parser.
 BY_LINE = {"other": float("nan")}
 
 AS_SAVED = {
@@ -42,7 +42,6 @@ def test_a_file_as_people_save_it_gives_the_same_cases(read, content):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (row("3", None), "action_was_correct is missing"),
         (row("3", "nope"), "action_was_correct is 'nope'"),
         (row("3", [True]), "action_was_correct is '[true]'"),
         (row(None), "case_id is missing"),
@@ -55,6 +54,7 @@ def test_a_file_as_people_save_it_gives_the_same_cases(read, content):
         (row("\ud800", **BY_LINE), "a string holds half of a surrogate pair"),
         (row("3")[:30], "this is not valid JSON"),
         (row("3").strip() + row("4"), "this is not valid JSON"),
+        (row("3").replace(", ", ",\n", 1), "this is not valid JSON"),
         ("[]\n", "this is not a JSON object"),
         ('{"a":' + "[" * 100_000 + "]" * 100_000 + "}", "the JSON is nested too deeply"),
         ('{"a":"' + "x" * blocks.MAX_LINE_BYTES + '"}', "the line is longer than the limit"),
@@ -101,3 +101,20 @@ def test_segment_values_read_as_on_kafka(read, values):
 def test_a_nested_field_can_be_mapped(read):
     history = read(row("1", model={"risk": 0.75}), columns={"label_score": "model.risk"})
     assert history.cases.evidence[:2, 0].tolist() == [0.75, 3]
+
+
+def test_the_first_outcome_may_come_after_the_rows_that_names_are_matched_in(read):
+    unlabelled = "".join(row(f"open-{number}") for number in range(1_100))
+    history = read(unlabelled.replace(', "action_was_correct": true', "") + CLEAN)
+    assert history.action_was_correct.tolist() == [-1] * 1_100 + [1, 0]
+
+
+def test_text_that_is_not_utf_8_is_refused_in_a_skipped_field_too(refusal):
+    content = (CLEAN * 600 + row("3", note="X")).encode().replace(b"X", b"\xe9")
+    assert "line 1201: the text is not UTF-8" in refusal(content)
+
+
+@pytest.mark.parametrize("field", ['say "a"', "case_id", "größe"])
+def test_any_name_can_be_a_field(read, field):
+    content = "".join(json.dumps(json.loads(row(name)) | {field: name}) + "\n" for name in "ab")
+    assert read(content, fields=[field]).cases.fields[field].tolist() == ["a", "b"]

@@ -108,3 +108,17 @@ def test_float_tails_lie_well_within_their_tolerance(trials, rate):
 def test_impossible_inputs_are_refused(function, arguments, named):
     with pytest.raises(UserError, match=named):
         getattr(statistics, function)(*arguments)
+
+
+@pytest.mark.parametrize("power", [40, 100, 1000, 1074])
+def test_the_trials_needed_for_a_vanishing_risk(power):
+    # ln 2 is the sum of 1 / (k 2^k), and -ln(1 - r) is the sum of r^k / k.
+    log_two = sum(Fraction(1, k << k) for k in range(1, 1_200))
+    each = sum(Fraction(1, k << (k * power)) for k in range(1, 5))
+    assert statistics.minimum_trials_to_certify(2.0**-power, 0.5) == math.ceil(log_two / each)
+
+
+@pytest.mark.parametrize(("excess", "trials"), [(-1, 31), (0, 30), (1, 30)])
+def test_the_trials_needed_at_a_tie_and_beside_it(excess, trials):
+    level = Fraction(3, 4) ** 30 + Fraction(excess, 10**200)
+    assert statistics.minimum_trials_to_certify(0.25, level) == trials

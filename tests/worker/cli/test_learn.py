@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from grounded_decision.cases import UNKNOWN
+from grounded_decision.history import write_history
 from grounded_decision.learn import RiskTarget
 from grounded_decision.learn.policy import Policy
 from grounded_decision.learn.segments import learn_policy
@@ -96,3 +98,52 @@ def test_damaged_params_are_refused_by_name(cli):
     status, _, err = cli("explain params.json")
     assert status == 1
     assert "params.json is not a usable params file" in err
+
+
+@pytest.mark.parametrize("name", ["gaps.csv", "gaps.jsonl", "gaps.parquet"])
+def test_blank_outcomes_count_as_wrong_as_in_the_library(cli, name):
+    history = simulate(3000, seed=4)
+    history.action_was_correct[:30], history.was_acted_on[:30] = UNKNOWN, [0] * 20 + [1] * 10
+    write_history(history, Path(name))
+    status, out, _ = cli(f"learn {name} --max-risk 5%")
+    assert status == 0
+    assert "30 of 3,000 cases have no outcome and count as wrong. 20 of them were held" in out
+    assert "If the others are recent and still open, cut the history" in out
+    learned = Policy.load("params.json")
+    assert learned.to_json() == learn_policy(history, RiskTarget(0.05)).to_json()
+    history.action_was_correct[:30] = 0
+    as_wrong = learn_policy(history, RiskTarget(0.05))
+    assert learned.segments[""].risk_split == as_wrong.segments[""].risk_split
+
+
+@pytest.mark.parametrize("name", ["h.csv", "h.jsonl"])
+def test_an_outcome_column_that_is_mistyped_or_all_blank_is_refused(cli, name):
+    history = simulate(100)
+    write_history(history, Path(name))
+    Path(name).write_text(Path(name).read_text().replace("was_correct", "was_corect"))
+    status, _, err = cli(f"learn {name} --max-risk 5%")
+    assert status == 1
+    assert "--columns action_was_correct=action_was_corect" in err
+    history.action_was_correct[:] = UNKNOWN
+    write_history(history, Path(name))
+    status, _, err = cli(f"learn {name} --max-risk 5%")
+    assert status == 1
+    assert "--columns action_was_correct=" in err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--segment-by action_was_correct",
+        "--cluster-by ActionWasCorrect",
+        "--segment-by was_acted_on",
+        "--cluster-by outcome_at",
+        "--segment-by good --columns good=action_was_correct",
+        "--segment-by country --columns was_acted_on=country",
+        "--segment-by proposed_action --columns proposed_action=action_was_correct",
+    ],
+)
+def test_what_is_learned_after_a_decision_cannot_be_part_of_it(cli, options):
+    status, _, err = cli(f"learn h.csv --max-risk 5% {options}")
+    assert status == 1
+    assert "is not known when a case is decided" in err
