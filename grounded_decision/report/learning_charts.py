@@ -37,7 +37,7 @@ def draw_tests(run: LearningRun, axes: Axes) -> None:
     _points(axes, places, heights, ~tested, GREY, "not reached")
     _points(axes, places, heights, passed, BLUE, "passed")
     _points(axes, places, heights, tested & ~passed, RED, "failed", marker="X", size=6)
-    chosen = np.flatnonzero((tests.indices[order] == run.chosen) & passed)[:1]
+    chosen = tests.indices[order] == run.chosen
     _choice(axes, places[chosen], heights[chosen])
     steps = np.log10(levels[tested])
     line = np.r_[0, places[tested], len(places) + 1], np.r_[steps[0], steps, steps[-1]]
