@@ -11,14 +11,17 @@ from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
 
+from worker.kafka.outbox import Outbox
+
 WIRES = Path(os.environ["TRIPWIRES"])
+# Whether the latest outbox has decisions, and not just a watermark.
+has_decisions = False
 
 
 def trip(moment):
-    wire = WIRES / moment
     try:
-        number = int(wire.read_text())
-        wire.unlink()
+        number = int((WIRES / moment).read_text())
+        (WIRES / moment).unlink()
     except (FileNotFoundError, ValueError):
         return
     os.kill(os.getpid(), number)
@@ -28,14 +31,21 @@ def trip_before(method):
     original = getattr(AIOKafkaProducer, method)
 
     async def tripping(self):
-        trip(f"before-{method}")
-        if (WIRES / "every-commit-times-out").exists():
-            raise TimeoutError
-        if (WIRES / "every-commit-hangs").exists():
-            await asyncio.Event().wait()
+        if has_decisions:
+            trip(f"before-{method}")
+            if (WIRES / "every-commit-times-out").exists():
+                raise TimeoutError
+            if (WIRES / "every-commit-hangs").exists():
+                await asyncio.Event().wait()
         return await original(self)
 
     setattr(AIOKafkaProducer, method, tripping)
+
+
+def note_decisions(outbox, is_filled=Outbox.__bool__):
+    global has_decisions
+    has_decisions = any(topic.endswith("decisions") for topic, _ in outbox._queues)
+    return is_filled(outbox)
 
 
 def trip_at_log(record):
@@ -44,6 +54,7 @@ def trip_at_log(record):
     return True
 
 
+Outbox.__bool__ = note_decisions
 trip_before("begin_transaction")
 trip_before("commit_transaction")
 logging.getLogger("__main__").addFilter(trip_at_log)
