@@ -17,7 +17,6 @@ from worker.kafka.control_log import open_control_log
 from worker.kafka.names import Names
 from worker.kafka.outbox import BUILDER_BYTES, Outbox, delivered
 
-_STEP_S = 0.02
 _HEARTBEAT_EVERY_S = 0.25
 _MAX_CASES_PER_STEP = 20_000
 
@@ -27,6 +26,8 @@ class Pace:
     # Cases a second. None is as fast as the broker takes them.
     rate: float | None
     outcome_delay_s: float
+    # How often a batch is sent.
+    step_s: float = 0.02
 
 
 async def what_the_app_reads(connection: Connection, names: Names) -> tuple[Names, tuple[str, ...]]:
@@ -83,7 +84,7 @@ async def play(
                 heartbeat_at = now
             on_progress(cases)
             if pace.rate is not None or cases == len(history):
-                await asyncio.sleep(now + _STEP_S - time.monotonic())
+                await asyncio.sleep(now + pace.step_s - time.monotonic())
 
 
 async def _spread(
