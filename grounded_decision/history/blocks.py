@@ -4,6 +4,7 @@ import codecs
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
@@ -44,12 +45,23 @@ class Block:
             ) from None
 
 
+@contextmanager
+def _threads(count: int) -> Iterator[ThreadPoolExecutor]:
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield pool
+    finally:
+        # After a fault in the file, the garbage collector ends a generator at any point of any
+        # thread, where waiting for another can deadlock.
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def parsed_ahead(
     blocks: Iterator[Block], parse: Callable[[Block], _Parsed]
 ) -> Iterator[tuple[Block, _Parsed]]:
     """Each block with its result, in order. Threads parse while the next blocks are read."""
     pending: deque[tuple[Block, Future[_Parsed]]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with _threads(_THREADS) as pool:
         while True:
             pending.extend(
                 (b, pool.submit(parse, b)) for b in islice(blocks, _THREADS + 1 - len(pending))
@@ -65,7 +77,7 @@ def read_pieces(read: Callable[[int], bytes], *, ahead: bool) -> Iterator[bytes]
     if not ahead:
         yield from iter(lambda: read(BLOCK_BYTES), b"")
         return
-    with ThreadPoolExecutor(1) as pool:
+    with _threads(1) as pool:
         reading = pool.submit(read, BLOCK_BYTES)
         while piece := reading.result():
             reading = pool.submit(read, BLOCK_BYTES)

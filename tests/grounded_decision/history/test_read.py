@@ -1,5 +1,6 @@
 import gzip
 import io
+import threading
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -10,6 +11,7 @@ from grounded_decision.cases import NO_TIME, UNKNOWN
 from grounded_decision.errors import UserError
 from grounded_decision.gate import invalid_evidence
 from grounded_decision.history import read_history
+from grounded_decision.history.blocks import read_pieces
 from tests.support.histories import contents
 
 HEADER = "case_id,proposed_action,label_score,action_was_correct"
@@ -155,3 +157,22 @@ def test_an_ambiguous_time_is_refused_only_where_times_matter(read, refusal, tim
     content = table(f"a,allow,1,1,{time}", more=",timestamp")
     assert f"line 2: timestamp is '{time}'" in refusal(content)
     assert len(read(content, times=False)) == 1
+
+
+def test_an_abandoned_reader_does_not_wait_for_its_thread():
+    reading, released, finished = (threading.Event() for _ in range(3))
+    first = [b"piece"]
+
+    def read(_size):
+        if first:
+            return first.pop()
+        reading.set()
+        released.wait(10)
+        finished.set()
+
+    pieces = read_pieces(read, ahead=True)
+    assert next(pieces) == b"piece"
+    assert reading.wait(10)
+    pieces.close()
+    assert not finished.is_set()
+    released.set()
