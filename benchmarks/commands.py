@@ -1,9 +1,8 @@
 """Time the commands that work on files, as a user runs them, with their peak memory.
 
-python benchmarks/commands.py [--sizes 1000 1000000 10000000] [--repeats 3]
+python benchmarks/commands.py [--sizes 1000 1000000] [--repeats 3]
 
-Each figure is the best of the repeats, start-up included. The largest default size needs about
-5 GB of temporary disk space.
+Each figure is the best of the repeats, start-up included.
 """
 
 import argparse
@@ -12,12 +11,23 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 FORMATS = ("jsonl", "jsonl.gz", "csv", "parquet")
 
 
-def measure(command: str, folder: Path, repeats: int) -> str:
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s ({self.cpu_seconds:.1f} CPU), {self.megabytes:,.0f} MB"
+
+
+def measure(command: str, folder: Path, repeats: int) -> Cost:
     seconds, cpu_seconds, peaks = [], [], []
     for _ in range(repeats):
         with tempfile.TemporaryFile("w+") as errors:
@@ -37,7 +47,7 @@ def measure(command: str, folder: Path, repeats: int) -> str:
         cpu_seconds.append(usage.ru_utime + usage.ru_stime)
         # Linux counts in KiB and macOS in bytes.
         peaks.append(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-    return f"{min(seconds):.2f} s ({min(cpu_seconds):.1f} CPU), {max(peaks) / 1e6:,.0f} MB"
+    return Cost(min(seconds), min(cpu_seconds), max(peaks) / 1e6)
 
 
 def commands(size: int) -> dict[str, str]:
@@ -57,7 +67,7 @@ def commands(size: int) -> dict[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10**3, 10**6, 10**7])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10**3, 10**6])
     parser.add_argument("--repeats", type=int, default=3, help="sizes above 10^6 run once")
     options = parser.parse_args()
     rows: dict[str, list[str]] = {}
@@ -66,7 +76,7 @@ def main() -> None:
             for title, command in commands(size).items():
                 result = measure(command, Path(folder), options.repeats if size <= 10**6 else 1)
                 print(f"{size:,} cases: {title}: {result}", file=sys.stderr)
-                rows.setdefault(title, []).append(result)
+                rows.setdefault(title, []).append(str(result))
     print("| Command |", " | ".join(f"{size:,} cases" for size in options.sizes), "|")
     print("| --- |" + " ---: |" * len(options.sizes))
     for title, results in rows.items():

@@ -25,6 +25,7 @@ from grounded_decision.learn import (
 from tests.support.populations import with_graph
 
 TARGET = RiskTarget(0.05)
+STEPS = np.linspace(0, 0.99, 1_200)
 POPULATION = with_graph(size=100_000)
 
 
@@ -45,19 +46,25 @@ def snapshots(history):
     return [EvidenceSnapshot(**dict(zip(EVIDENCE_FIELDS, row, strict=True))) for row in rows]
 
 
+def mapie_run(history):
+    scores, correct = history.cases.column("label_score"), history.action_was_correct
+    return lambda: peer.confidence_threshold(scores, correct, TARGET, list_predict_params=STEPS)
+
+
+def mapie_wall_seconds():
+    return min(timeit.repeat(mapie_run(draw(100_000)), repeat=3, number=1))
+
+
 def beside_mapie():
     history = draw(100_000)
     scores, correct = history.cases.column("label_score"), history.action_was_correct
-    steps = np.linspace(0, 0.99, 1_200)
-    score_grid = ParameterGrid((-2,), (0,), (None,), tuple(steps), (0,))
+    score_grid = ParameterGrid((-2,), (0,), (None,), tuple(STEPS), (0,))
     arrays = {"label_score": scores, "proposed_action": "allow", "action_was_correct": correct}
     parts = snapshots(history), history.cases.actions.tolist(), (correct == 1).tolist()
     objects = list(map(HistoricalCase, *parts))
 
     header("100,000 cases by 1,200 candidates", "Learner", "Time", "MAPIE's time over it")
-    mapie = seconds(
-        lambda: peer.confidence_threshold(scores, correct, TARGET, list_predict_params=steps), 2
-    )
+    mapie = seconds(mapie_run(history), 2)
     row("MAPIE, 1,200 thresholds", f"{mapie * 1e3:,.0f} ms", 1)
     for name, work in {
         "1,200 alphas, from MAPIE's arrays": lambda: learn_parameters(
