@@ -95,10 +95,12 @@ class _Demo:
 
     async def _play(self, venue: Venue) -> None:
         traffic, story, sent, known = self._traffic, self._story, 0, 0
+        # Few batches, since a reader of the embedded broker falls behind on many small ones.
+        pace = Pace(traffic.rate, OUTCOME_DELAY_S, step_s=0.25)
 
         async def send(cases: History) -> None:
             nonlocal sent, known
-            await play(venue.connection, venue.names, cases, Pace(traffic.rate, OUTCOME_DELAY_S))
+            await play(venue.connection, venue.names, cases, pace)
             sent += len(cases)
             known += int((cases.action_was_correct != UNKNOWN).sum())
 
