@@ -2,25 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
-from grounded_decision.cases import Ints
 from grounded_decision.durations import format_duration
 from grounded_decision.loop.control import ControlState
 from grounded_decision.loop.feed import Feed
-from grounded_decision.loop.lifecycle import LARGEST_SAMPLE, Segment
+from grounded_decision.loop.lifecycle import Segment
+from grounded_decision.loop.options import mismatches
 from grounded_decision.loop.status import EpisodeStatus
-from grounded_decision.loop.tally import (
-    HELD_LABELLED,
-    HELD_MISSING,
-    MISSING,
-    RIGHT,
-    SILENT,
-    WRONG,
-    counted,
-    unlabelled,
-)
 
-# Below this many cases a share says too little to advise on.
-_ENOUGH_CASES = 50
 _COMMON = 0.01
 
 
@@ -48,6 +36,8 @@ def on_fleet(control: ControlState, feed: Feed, cases: int, outcomes: int) -> li
             f"The params were learned for {percent(policy.target.max_risk)}, so they do not "
             f"certify --max-risk {percent(target.max_risk)}. Publish params that do."
         )
+    if settings:
+        notes += mismatches(settings, policy)
     if feed.stale:
         notes.append(f"The bounds are out of date and nothing is settling: {_stale_cause(feed)}")
     if settings and settings.silence_means_correct and cases and not feed.heartbeats:
@@ -141,52 +131,3 @@ def _on_relearning(
     if needed and (failure := episode.last_failure):
         notes.append(f"Attempt {failure.number} did not succeed: {failure.detail}")
     return notes
-
-
-def obstacle(control: ControlState, segment: Segment, recent: Ints) -> str | None:
-    """Why an episode that is needed cannot succeed as things stand, and the way out."""
-    settings, target, episode = control.settings, control.target, segment.episode
-    if not (settings and target and episode and control.needs_params(segment)) or episode.candidate:
-        return None
-    if episode.exhausted:
-        return (
-            f"Re-learning has stopped: its last attempt, at {LARGEST_SAMPLE:,} cases, is used up. "
-            "Once the model or the labels are mended, run `relearn`; or publish params."
-        )
-    held = int(recent[HELD_LABELLED] + recent[HELD_MISSING])
-    missing = recent[HELD_MISSING] / max(held, 1)
-    too_many = missing == 1 if settings.missing_at_random else missing >= target.max_risk
-    if held >= _ENOUGH_CASES and too_many:
-        return (
-            f"Re-learning is unlikely to succeed: {percent(missing)} of held cases get no outcome. "
-            "Report outcomes for held cases too, or label a sample of all cases (--audit-rate)"
-            + (". " if missing == 1 else "; if chance decides which, use --missing-at-random. ")
-            + "Failing that, `learn` from a labelled history and publish the result."
-        )
-    if episode.last_failure and episode.last_failure.result == "refused":
-        return "Label a random sample of all cases (--audit-rate) in place of --missing-at-random."
-    return None
-
-
-def on_labels(control: ControlState, recent: Ints) -> list[str]:
-    settings, target, cases = control.settings, control.target, int(counted(recent))
-    if settings is None or target is None or cases < _ENOUGH_CASES:
-        return []
-    if recent[WRONG] and recent[MISSING] and not recent[RIGHT] and not recent[SILENT]:
-        return [
-            "Only errors are reported for acted cases, which reads as a 100% error rate. If no "
-            "news means the action was right, name it in --silence-means-correct."
-        ]
-    missing = int(unlabelled(recent)) / cases
-    if settings.missing_at_random or missing <= target.max_risk / 5:
-        return []
-    remedy = (
-        'Label every decision marked "audit": true, or lower --audit-rate until you can.'
-        if settings.audit_rate is not None
-        else "If chance alone decides which get one, use --missing-at-random. Otherwise label a "
-        "random sample, with --audit-rate."
-    )
-    return [
-        f"{percent(missing)} of settled cases have no outcome. The upper bound and re-learning "
-        f"count them as wrong, so fewer cases are acted on. {remedy}"
-    ]

@@ -14,6 +14,7 @@ from grounded_decision.learn.segments import learn_segment
 from grounded_decision.loop.advice import percent
 from grounded_decision.loop.attempt import Attempt, Result
 from grounded_decision.loop.control import ControlState
+from grounded_decision.loop.options import unknown_clusters
 from grounded_decision.loop.records import AttemptFinished, AttemptStarted, Candidate, Promotion
 from grounded_decision.loop.sample import Sample, select_sample
 
@@ -52,6 +53,8 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
     """A sample that came up short is used as it is: expiry takes no notice of outcomes."""
     ended = Result(data_fingerprint=sample.fingerprint)
     history = sample.history
+    if unknown := unknown_clusters(attempt.settings, attempt.cluster_by):
+        return msgspec.structs.replace(ended, failure="refused", detail=unknown)
     if attempt.logged_fingerprint not in (None, sample.fingerprint):
         # Other data at the same level would spend it twice.
         detail = "its cases could not be read again as they were when it first started."

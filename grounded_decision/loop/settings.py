@@ -78,3 +78,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     def cohort_ms(self) -> int:
         """The slice of time whose decisions settle together."""
         return min(max(self.outcome_window_ms // 1000, SECOND_MS), HOUR_MS)
+
+    @property
+    def watermark_interval_ms(self) -> int:
+        """How often each writer of the ledger says how far it has come."""
+        return min(max(self.cohort_ms // 4, 250), 15 * SECOND_MS)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from grounded_decision.cases import Ints
-from grounded_decision.loop import advice
+from grounded_decision.loop import advice, remedy
 from grounded_decision.loop.control import ControlState
 from grounded_decision.loop.feed import Feed
 from grounded_decision.loop.lifecycle import SAMPLE_SIZES, Phase, Segment
@@ -19,9 +19,9 @@ def segment_status(
     control: ControlState, segment: Segment, measured: Measured, lower_bound: float, stale: bool
 ) -> SegmentStatus:
     target, phase = control.target, control.phase(segment)
-    obstacle = advice.obstacle(control, segment, measured.recent)
+    obstacle = remedy.obstacle(control, segment, measured.recent, measured.recent_acts)
     episode = _episode_status(segment, measured, stuck=obstacle is not None)
-    remedies = [obstacle] if obstacle else advice.on_labels(control, measured.recent)
+    remedies = remedy.on_labels(control, measured.recent, measured.recent_acts, obstacle)
     risk: RiskStatus
     if segment.alarm:
         risk = "above_target"

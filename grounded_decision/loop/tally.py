@@ -11,7 +11,9 @@ from grounded_decision.loop.counts import IS_ACT, UNSEEN_SEGMENT, Counts, Kind, 
 # The columns of a tally. The first six divide the cases that count as evidence.
 RIGHT, SILENT, WRONG, MISSING, HELD_LABELLED, HELD_MISSING = range(6)
 CASES, ACTS, ERRORS, OUTCOMES = range(6, 10)
-COLUMNS = 10
+# The part of HELD_LABELLED that was reported as right.
+HELD_RIGHT = 10
+COLUMNS = 11
 
 
 def _reduction() -> Floats:
@@ -21,6 +23,7 @@ def _reduction() -> Floats:
     table[Kind.ACTED_SILENCE_IS_CORRECT, Label.MISSING, SILENT] = 1
     table[Kind.ACTED, Label.MISSING, MISSING] = 1
     table[Kind.HELD, Label.RIGHT :, HELD_LABELLED] = 1
+    table[Kind.HELD, Label.RIGHT, HELD_RIGHT] = 1
     table[Kind.HELD, Label.MISSING, HELD_MISSING] = 1
     table[:, :, CASES] = table[IS_ACT, :, ACTS] = table[IS_ACT, Label.WRONG, ERRORS] = 1
     table[:, Label.RIGHT :, OUTCOMES] = 1
@@ -32,6 +35,10 @@ _REDUCTION = _reduction()
 
 def counted(tally: Ints) -> Ints:
     return labelled(tally) + unlabelled(tally)
+
+
+def acted(tally: Ints) -> Ints:
+    return tally[..., RIGHT] + tally[..., SILENT] + tally[..., WRONG] + tally[..., MISSING]
 
 
 def labelled(tally: Ints) -> Ints:

@@ -11,8 +11,8 @@ from grounded_decision.cases import Floats, Ints
 from grounded_decision.learn.statistics import lower_confidence_bound, upper_confidence_bound
 from grounded_decision.loop.lifecycle import Segment
 from grounded_decision.loop.sequential import AT_TARGET, NONE_REJECTED, SequentialTest, Steps
-from grounded_decision.loop.tally import ACTS, CASES, COLUMNS, Tallies, counted
-from grounded_decision.loop.trials import Reading
+from grounded_decision.loop.tally import ACTS, CASES, COLUMNS, Tallies, acted, counted
+from grounded_decision.loop.trials import SETTLED_COLUMNS, Reading, Thinning
 from grounded_decision.loop.window import Window, newest
 
 # Re-learning may look back over this many cases from before its episode.
@@ -49,7 +49,8 @@ class Statistic:
     # Set if a cohort rejected the target as it settled. Only a restart clears it, and only the
     # end of an alarm or new params restart, so the alarm is proposed until the log has it.
     tripped: int = NONE_REJECTED
-    window: Window = field(default_factory=Window)
+    window: Window = field(default_factory=lambda: Window.of(SETTLED_COLUMNS))
+    thinning: Thinning = field(default_factory=Thinning)
 
 
 @dataclass(slots=True)
@@ -72,6 +73,7 @@ class Measured:
     unsettled_error_rate: float | None = None
     act_rate: float | None = None
     recent: Ints = field(default_factory=lambda: np.zeros(COLUMNS, np.int64))
+    recent_acts: Ints = field(default_factory=lambda: np.zeros(COLUMNS, np.int64))
     episode_cases: int = 0
     episode_pending: int = 0
 
@@ -82,6 +84,8 @@ class Watch:
     collected: Collected | None = None
     # The newest settled cases, acted on or not, for label coverage and the act rate.
     recent: Window = field(default_factory=Window)
+    # The newest settled cohorts with acts. They still tell how acts are labelled during a hold.
+    recent_acts: Window = field(default_factory=Window)
     # The last few cohorts in which the count of settled cases passed a multiple of _MARK_EVERY.
     marks: list[int] = field(default_factory=list)
     seen: int = 0
@@ -102,13 +106,16 @@ class Watch:
         if not len(cohort):
             return
         self.recent.extend(tally, counted, size, most_rows=20)
+        if len(with_acts := tally[acted(tally) > 0]):
+            self.recent_acts.extend(with_acts, acted, size, most_rows=5)
         self._collect(rows, cohort, counted(tally))
 
         cohort, tally = rows.since(statistic.restart)
         if not len(cohort):
             return
-        statistic.window.extend(tally, lambda t: reading.for_upper_bound(t)[1], size, 500)
-        steps = rules.steps(cohort, reading.missing_left_out(tally), statistic.last_trial_ms)
+        settled = statistic.thinning.settle(tally, reading.holds_are_trials)
+        statistic.window.extend(settled, lambda t: reading.for_upper_bound(t)[1], size, 500)
+        steps = rules.steps(cohort, reading.missing_left_out(settled), statistic.last_trial_ms)
         if reading.settings.alarm == "sequential":
             rate = max(statistic.tripped + 1, AT_TARGET)
             if rate < len(rules.test.rates) and rules.test.rejects(statistic.log_r, steps, rate):
@@ -182,6 +189,7 @@ class Watch:
             unsettled_error_rate=share(*reading.missing_as_right(still_open)),
             act_rate=share(latest[ACTS], latest[CASES]),
             recent=self.recent.total,
+            recent_acts=self.recent_acts.total,
             episode_cases=reading.learnable(collected.tally),
             episode_pending=int(
                 counted(unsettled.tally[unsettled.activation >= collected.episode].sum(axis=0))

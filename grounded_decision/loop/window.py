@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class Window:
     rows: Ints = field(default_factory=lambda: np.zeros((0, COLUMNS), np.int64))
     # The sum of the rows that have left the window.
     dropped: Ints = field(default_factory=lambda: np.zeros(COLUMNS, np.int64))
+
+    @classmethod
+    def of(cls, columns: int) -> Self:
+        return cls(np.zeros((0, columns), np.int64), np.zeros(columns, np.int64))
 
     def extend(self, tally: Ints, weigh: Weigh, size: int, most_rows: int) -> None:
         rows = np.concatenate((self.rows, tally))

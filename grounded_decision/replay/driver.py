@@ -20,6 +20,7 @@ from grounded_decision.loop.decider import Decider
 from grounded_decision.loop.join import Join, MemoryStore
 from grounded_decision.loop.ledger import Entry, Life, Outcomes, Watermark, cohort_of
 from grounded_decision.loop.monitor import Monitor
+from grounded_decision.loop.options import check_silent_actions, unknown_silent_actions
 from grounded_decision.loop.records import (
     AnyRecord,
     Approve,
@@ -40,6 +41,7 @@ CHART_POINTS = 300
 def check_start(settings: Settings, policy: Policy | None) -> None:
     if policy is None and settings.max_risk is None:
         raise UserError("Give --params, or --max-risk to start without any.")
+    check_silent_actions(settings, policy)
 
 
 def replay(
@@ -58,6 +60,9 @@ def replay(
     With `held_outcomes` off, the loop never hears what became of a held case, unless it is audited.
     """
     check_start(settings, policy)
+    proposed = history.cases.actions.names
+    if policy is None and (fault := unknown_silent_actions(settings, proposed, "the history")):
+        raise UserError(fault)
     steps = steps or _steps(len(history), len(policy.segments) if policy else 1)
     schedule = Schedule.of(history, settings, outcome_delay_ms, steps)
     times = schedule.history.timestamp_ms

@@ -8,13 +8,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases import UNKNOWN, Bools, History, Rows
+from grounded_decision.cases import UNKNOWN, Bools, Floats, History, Ints, Rows
 from grounded_decision.gate import Gate
 from grounded_decision.learn.policy import Policy
 from grounded_decision.learn.target import RiskTarget
 from grounded_decision.loop.advice import percent
 from grounded_decision.loop.control import ControlState
 from grounded_decision.loop.lifecycle import SAMPLE_SIZES
+from grounded_decision.loop.options import mismatches
 from grounded_decision.loop.records import Alarm, AnyRecord, Certified
 from grounded_decision.loop.settings import Settings
 from grounded_decision.loop.status import Status
@@ -49,7 +50,7 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     errors: int
     outcomes: int
     act_rate: float | None
-    # By the target's measure, leaving out acts that have no outcome.
+    # By the target's measure, taking acts that have no outcome to be like those that have.
     error_rate: float | None
 
 
@@ -114,23 +115,31 @@ class Replay:
         acted: Bools = Gate(self.initial).reasons(self.history.cases, self.segment) == 0
         return acted
 
-    def errors_and_trials(self, acted: Bools, rows: Rows) -> tuple[Bools, Bools]:
-        """For each of the rows, whether it is an error and whether it is a trial."""
+    def errors_and_trials(self, acted: Bools, rows: Rows, starts: Ints) -> tuple[Ints, Floats]:
+        """For each stretch of the rows, from one of `starts` to the next."""
         acted, correct = acted[rows], self.history.action_was_correct[rows]
         known = correct != UNKNOWN
         if silent := self.settings.silence_means_correct:
             known |= self.history.cases.actions.take(rows).isin(silent)
-        return acted & (correct == 0), np.where(acted, known, self.target.counts_holds)
+        errors, labelled, acts = (
+            np.add.reduceat(flags, starts, dtype=np.int64)
+            for flags in (acted & (correct == 0), acted & known, acted)
+        )
+        if not self.target.counts_holds:
+            return errors, labelled.astype(np.float64)
+        # Holds are thinned as the acts were, or sparse labels would dilute the rate.
+        cases = np.diff(starts, append=len(acted))
+        return errors, np.where(acts > 0, cases * labelled / np.maximum(acts, 1), cases)
 
     def score(self, acted: Bools, rows: Rows) -> Score:
-        errors, trials = self.errors_and_trials(acted, rows)
-        acts = int(acted[rows].sum())
+        cases, acts = len(acted[rows]), int(acted[rows].sum())
+        errors, trials = self.errors_and_trials(acted, rows, np.zeros(min(cases, 1), np.int64))
         return Score(
-            cases=len(errors),
+            cases=cases,
             acts=acts,
             errors=int(errors.sum()),
             outcomes=int((self.history.action_was_correct[rows] != UNKNOWN).sum()),
-            act_rate=share(acts, len(errors)),
+            act_rate=share(acts, cases),
             error_rate=share(errors.sum(), trials.sum()),
         )
 
@@ -164,7 +173,7 @@ class Replay:
         )
 
     def _notes(self) -> list[str]:
-        notes, times = [], self.history.timestamp_ms
+        notes, times = mismatches(self.settings, self.control.policy), self.history.timestamp_ms
         if self.late_outcomes:
             notes.append(
                 f"{self.late_outcomes:,} outcomes came after the outcome window, so the monitor "

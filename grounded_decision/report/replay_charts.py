@@ -97,29 +97,29 @@ class Timeline:
         return holds
 
     def _error_rate(self, acted: Bools, holds: list[tuple[int, int]]) -> Series:
-        errors, trials = self._replay.errors_and_trials(acted, self._rows)
-        return self._series(errors, trials, min(len(self._rows) // 400, 60), holds)
+        starts = self._starts(min(len(self._rows) // 400, 60), holds)
+        return self._series(starts, *self._replay.errors_and_trials(acted, self._rows, starts))
 
     def _act_rate(self, acted: Bools, holds: list[tuple[int, int]]) -> Series:
-        cases = np.ones(len(self._rows), bool)
-        return self._series(acted[self._rows], cases, min(len(cases) // 150, 120), holds)
+        starts = self._starts(min(len(self._rows) // 150, 120), holds)
+        acts = np.add.reduceat(acted[self._rows], starts, dtype=np.int64)
+        return self._series(starts, acts, np.diff(starts, append=len(self._rows)))
 
-    def _series(
-        self, hits: Bools, trials: Bools, stretches: int, holds: list[tuple[int, int]]
-    ) -> Series:
+    def _starts(self, stretches: int, holds: list[tuple[int, int]]) -> Ints:
         """Stretches of about equal size, none of which straddles the edge of a hold."""
         count = len(self._rows)
         cuts = np.unique([0, count, *np.searchsorted(self._rows, np.ravel(holds))])
         parts = np.maximum(np.rint(np.diff(cuts) * stretches / count), 1).astype(np.int64)
-        starts = np.concatenate(
+        return np.concatenate(
             [
                 np.linspace(cuts[i], cuts[i + 1], parts[i], endpoint=False).astype(np.int64)
                 for i in range(len(parts))
             ]
         )
-        tried = np.add.reduceat(trials, starts, dtype=np.int64)
-        rate = np.add.reduceat(hits, starts, dtype=np.int64) / np.maximum(tried, 1)
-        rate[tried < min(_FEWEST_TRIALS, count)] = np.nan
+
+    def _series(self, starts: Ints, hits: Ints, trials: Ints | Floats) -> Series:
+        rate = hits / np.maximum(trials, 1)
+        rate[trials < min(_FEWEST_TRIALS, len(self._rows))] = np.nan
         return Series(np.append(self._rows[starts], self._rows[-1] + 1), rate)
 
     def _draw_bounds(self, axes: Axes) -> None:

@@ -51,7 +51,7 @@ class MonitorOptions:
     """How many of the newest settled trials the upper bound covers."""
 
     cluster_size: Annotated[int, ALARM] = 1
-    """The most cases that can share one outcome. Trials and errors are divided by it."""
+    """The most cases that can share one outcome. Re-learning then needs --cluster-by params."""
 
     on_alarm: Annotated[Literal["hold", "continue"], ALARM] = "hold"
     """Whether an alarm holds every case of its segment."""

@@ -10,6 +10,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from grounded_decision.errors import UserError
 from grounded_decision.learn.policy import Policy
 from grounded_decision.loop.control import Configure
+from grounded_decision.loop.options import check_silent_actions
 from grounded_decision.loop.settings import Settings
 from worker.config import WorkerConfig
 from worker.kafka import permissions, topics
@@ -125,6 +126,11 @@ def _check(
             "There are no params yet. Give --params FILE from `learn`, or --max-risk to hold "
             "everything until the worker has certified params of its own."
         )
+    publishes = setup.policy is not None and setup.policy.fingerprint not in state.history
+    logged = state.settings.silence_means_correct if state.settings else ()
+    # A plain restart must not fail because later params lack an action. `status` reports that.
+    if publishes or settings.silence_means_correct != logged:
+        check_silent_actions(settings, setup.policy if publishes else state.policy)
     ledger = int(state.topics.get(LEDGER_PARTITIONS, found[names.ledger].partitions))
     if setup.ledger_partitions not in (None, ledger):
         raise UserError(

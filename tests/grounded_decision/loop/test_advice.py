@@ -1,5 +1,11 @@
+from dataclasses import replace
+
+import pytest
+
+from grounded_decision.learn.policy import Policy
 from grounded_decision.loop.control import Hold
 from grounded_decision.loop.counts import Kind
+from tests.support.control_log import learned, policy
 from tests.support.streams import Watched
 
 
@@ -54,3 +60,43 @@ def test_with_relearning_off_an_alarm_says_how_to_go_on():
 
 def test_without_params_or_a_target_it_asks_for_one():
     assert "--max-risk" in Watched(None).segment.notes[0]
+
+
+@pytest.mark.parametrize("held_errors", [0, 100])
+@pytest.mark.parametrize("silent", [(), ("refund",)])
+def test_the_advice_on_a_feed_of_errors_outlasts_the_start_of_the_hold(held_errors, silent):
+    watched = Watched(silence_means_correct=silent)
+    watched.settle(wrong=20, missing=980)
+    watched.settle(5, kind=Kind.HELD, wrong=held_errors, missing=900)
+    first, second = watched.segment.remedies
+    assert ("Only errors" in first, "did not cover" in first) == (True, bool(silent))
+    assert ("--audit-rate" in second, "--missing-at-random" in second) == (True, False)
+
+
+@pytest.mark.parametrize(("right", "suggested"), [(0, False), (400, True)])
+def test_missing_at_random_is_suggested_only_if_right_outcomes_come_too(right, suggested):
+    watched = Watched(None, max_risk=0.05)
+    watched.settle(kind=Kind.HELD, right=right, wrong=50, missing=500)
+    assert ("--missing-at-random" in watched.segment.remedies[0]) == suggested
+
+
+def test_declared_silence_is_never_told_to_try_missing_at_random():
+    watched = Watched(silence_means_correct=("allow",))
+    watched.settle(kind=Kind.ACTED_SILENCE_IS_CORRECT, wrong=3, missing=300)
+    watched.settle(kind=Kind.HELD, right=20, missing=180)
+    (remedy,) = watched.segment.remedies
+    assert ("held cases" in remedy, "--missing-at-random" in remedy) == (True, False)
+
+
+def test_status_says_when_later_params_lack_a_silent_action():
+    watched = Watched(None, max_risk=0.05, silence_means_correct=("Allow",))
+    assert watched.status.notes == []
+    watched.log.publish(policy())
+    assert "names 'Allow', but the actions of the params are 'allow'" in watched.status.notes[0]
+
+
+@pytest.mark.parametrize(("size", "notes"), [(1, [True]), (10, [])])
+def test_params_that_cluster_ask_for_cluster_size_before_any_alarm(size, notes):
+    clustered = replace(learned(), cluster_by="ring", cases_before_clustering=9)
+    status = Watched(Policy.of(clustered), cluster_size=size).status
+    assert ["Set --cluster-size" in note for note in status.notes] == notes

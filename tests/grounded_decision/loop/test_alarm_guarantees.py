@@ -6,11 +6,11 @@ import pytest
 from tests.support.streams import Jump, cusum_threshold, days_to_alarm, delayed_stream, year_alarms
 
 
-@pytest.mark.parametrize("per_day", [10**3, 10**5, 10**8])
-def test_on_the_target_at_most_a_tenth_of_years_alarm(per_day):
+@pytest.mark.parametrize(("per_day", "years"), [(10**3, 250), (10**5, 30), (10**8, 30)])
+def test_on_the_target_at_most_a_tenth_of_years_alarm(per_day, years):
+    # The bound is tightest on small cohorts: there 20 years alarm, and 33 at twice the budget.
     rng = np.random.default_rng(per_day)
-    # At exactly a tenth, more than 12 of 60 years would alarm once in 170 seeds.
-    assert sum(year_alarms(rng, per_day) for _ in range(60)) <= 12
+    assert sum(year_alarms(rng, per_day) for _ in range(years)) <= years / 10
 
 
 def test_a_rate_a_little_above_the_target_alarms_within_the_year():
@@ -45,5 +45,7 @@ def test_a_jump_alarms_before_its_first_cohort_settles():
 def test_rings_alarm_a_healthy_stream_unless_cluster_size_allows_for_them():
     rng = np.random.default_rng(0)
     assert all(year_alarms(rng, 1000, ring=(10,)) for _ in range(5))
-    assert sum(year_alarms(rng, 1000, ring=(10,), cluster_size=10) for _ in range(60)) <= 12
     assert year_alarms(rng, 1000, rate=0.075, ring=(10,), cluster_size=10)
+    # 23 years alarm, and 44 at twice the budget.
+    rng = np.random.default_rng(1000)
+    assert sum(year_alarms(rng, 1000, ring=(10,), cluster_size=10) for _ in range(250)) <= 25

@@ -9,7 +9,7 @@ from grounded_decision.learn.statistics import lower_confidence_bound, upper_con
 from grounded_decision.loop.control import Alarm, EpisodeOpened, Relearn, Resume
 from grounded_decision.loop.counts import UNSEEN_SEGMENT, Kind, Progress
 from grounded_decision.loop.monitor import Monitor
-from grounded_decision.loop.settings import DAY_MS
+from grounded_decision.loop.settings import DAY_MS, SECOND_MS
 from tests.support.control_log import START_MS, ControlLog, policy
 from tests.support.streams import Watched, counts
 
@@ -101,6 +101,33 @@ def test_false_act_rate_counts_holds_and_thin_labels_do_not_blind_it():
         assert watched.segment.observed == wrong / 1000
 
 
+def one_case_a_cohort(false_act_rate, coverage, batches=1, **settings):
+    """Half of 20,000 cases are acted on."""
+    watched, rng = Watched(policy(measure="false_act_rate"), **settings), np.random.default_rng(0)
+    acted, wrong, known = rng.random((3, 20_000)) < [[0.5], [2 * false_act_rate], [coverage]]
+    cases = {"right": acted & known & ~wrong, "wrong": acted & known & wrong}
+    rows = counts(watched.cohorts(20_000), 1, missing=acted & ~known, **cases)
+    rows["cases"] += counts(rows["cohort"], 1, kind=Kind.HELD, missing=~acted)["cases"]
+    for batch in np.array_split(rows, batches):
+        now_ms = watched.log.now_ms = int(batch["cohort"][-1]) + DAY_MS
+        watched.monitor.update(0, batch, Progress(now_ms - DAY_MS, now_ms, now_ms))
+        records = watched.monitor.step(watched.control, now_ms)
+    return bool(records), watched.segment
+
+
+@pytest.mark.parametrize("alarm", ["sequential", "window"])
+@pytest.mark.parametrize(("rate", "alarms"), [(0.04, False), (0.1, True)])
+def test_sparse_labels_do_not_blind_false_act_rate_at_one_case_a_cohort(alarm, rate, alarms):
+    alarmed, segment = one_case_a_cohort(rate, 0.1, alarm=alarm, window=1500)
+    assert (alarmed, segment.observed) == (alarms, pytest.approx(rate, abs=0.012))
+
+
+def test_thinned_holds_fill_the_window_however_cohorts_are_batched():
+    _, segment = one_case_a_cohort(0.01, 0.1, missing_at_random=True)
+    assert (segment.risk_status, segment.trials) == ("within_target", pytest.approx(500, abs=2))
+    assert one_case_a_cohort(0.01, 0.1, batches=37, missing_at_random=True)[1] == segment
+
+
 def test_the_window_rule_is_the_plain_bound():
     watched = Watched(alarm="window")
     watched.settle(right=467, wrong=33)
@@ -162,6 +189,27 @@ def test_status_is_never_within_target_on_stale_data():
     watched.log.now_ms += DAY_MS // 4
     assert (watched.status.risk_status, watched.status.stale) == ("insufficient_data", True)
     assert "nothing is settling" in watched.status.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("join_ms", "feed_ms", "heartbeats", "cause"),
+    [
+        (90 * SECOND_MS, 180 * DAY_MS // 1000, True, None),
+        (91 * SECOND_MS, 0, False, "the join"),
+        (0, 180 * DAY_MS // 1000 + 91 * SECOND_MS, True, "without a heartbeat"),
+        (0, 5 * DAY_MS, False, None),
+        (0, 7 * DAY_MS, False, "without an outcome"),
+    ],
+)
+def test_a_long_window_does_not_hide_a_dead_join_or_feed(join_ms, feed_ms, heartbeats, cause):
+    watched = Watched(outcome_window_ms=60 * DAY_MS)
+    watched.settle(right=1000)
+    then = watched.log.now_ms
+    now = watched.log.now_ms = then + max(join_ms, feed_ms)
+    progress = Progress(watched.monitor.settled_through, now - join_ms, now - feed_ms, heartbeats)
+    watched.monitor.update(0, counts([], 1), progress)
+    assert watched.status.risk_status == ("insufficient_data" if cause else "within_target")
+    assert [cause in note for note in watched.status.notes] == ([True] if cause else [])
 
 
 def test_the_schedule_opens_an_episode():

@@ -124,7 +124,7 @@ def test_missing_at_random_refuses_when_acts_and_holds_are_labelled_unevenly():
 
 def test_params_that_cluster_are_relearned_from_one_case_for_each_cluster():
     clustered = replace(policy().segments[""], cluster_by="ring", cases_before_clustering=9)
-    watched = Watched(Policy.of(clustered))
+    watched = Watched(Policy.of(clustered), cluster_size=10)
     watched.log.monitor(Alarm, lower_bound=0.06)
     run(watched, collect(watched, 7275, ring=[str(row // 10) for row in range(7275)]))
     learned = watched.control.policy.segments[""]
@@ -172,3 +172,13 @@ def test_cases_from_before_the_alarm_guide_an_attempt_and_are_never_tested_on():
     finish(watched, attempt, relearn.run_attempt(attempt, sample))
     learned = watched.control.policy.segments[""]
     assert (learned.prior_cases, learned.risk_split.cases) == (4000, 500)
+
+
+@pytest.mark.parametrize("params", [None, policy()])
+def test_clusters_that_no_params_can_tell_apart_are_never_learned_from(params):
+    watched = Watched(params, max_risk=0.05, cluster_size=10)
+    if params:
+        watched.log.monitor(Alarm, lower_bound=0.06)
+    assert watched.segment.episode.stuck
+    assert "`learn --cluster-by FIELD`" in watched.segment.remedies[0]
+    assert run(watched, collect(watched, 2000)) == {"refused": 1}

@@ -5,8 +5,10 @@ import pytest
 
 from grounded_decision.cases import NO_TIME, UNKNOWN
 from grounded_decision.errors import UserError
+from grounded_decision.learn.policy import Policy
 from grounded_decision.loop.settings import DAY_MS, HOUR_MS, Settings
 from grounded_decision.replay import replay
+from grounded_decision.report.replay_charts import Timeline
 from tests.support.control_log import policy
 from tests.support.episodes import (
     SHARED_HISTORIES,
@@ -126,3 +128,26 @@ def test_real_drift_stays_under_the_target_while_acting_on_half():
 def test_a_real_history_without_drift_never_alarms():
     summary = replay_after_learning("tolokers", 0.1, seed=0).summary
     assert (summary.alarms, summary.acts) == (0, summary.frozen.acts)
+
+
+def test_sparse_labels_do_not_dilute_the_false_act_rate_in_hindsight():
+    rng = np.random.default_rng(0)
+    history = scored_history(rng, 30_000, lambda scores: 0.2)
+    history.action_was_correct[rng.random(30_000) > 0.1] = UNKNOWN
+    params = policy(measure="false_act_rate")
+    result = replay_daily(history, params, steps=20, on_alarm="continue", relearn=False)
+    summary = result.summary
+    assert (summary.error_rate, summary.frozen.error_rate) == pytest.approx((0.1, 0.1), abs=0.015)
+    assert np.nanmean(Timeline(result, 0)._errors.rate) == pytest.approx(0.1, abs=0.015)
+
+
+@pytest.mark.parametrize(("params", "source"), [(policy(), "params"), (None, "history")])
+def test_a_silent_action_that_does_not_exist_is_refused(params, source):
+    with pytest.raises(UserError, match=f"'Allow', but the actions of the {source} are 'allow'"):
+        replay_daily(drifting(100), params, max_risk=0.05, silence_means_correct=("Allow",))
+
+
+def test_params_that_cluster_ask_for_cluster_size():
+    clustered = replace(policy().segments[""], cluster_by="ring", cases_before_clustering=9)
+    result = replay_daily(drifting(100, ring=["a"] * 100), Policy.of(clustered))
+    assert "Set --cluster-size" in result.summary.notes[0]
