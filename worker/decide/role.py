@@ -22,7 +22,7 @@ _BUCKETS_MS = np.array(LATENCY_BUCKETS_S) * 1000
 
 class DecideRole(Role):
     name = "decide"
-    pace_s = 0.01
+    pace_s = 0.005
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

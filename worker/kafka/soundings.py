@@ -22,10 +22,6 @@ _MAX_INTERVAL_S = 2
 log = logging.getLogger(__name__)
 
 
-def watermark_interval_ms(settings: Settings) -> int:
-    return min(max(settings.cohort_ms // 4, 250), 15_000)
-
-
 @dataclass(frozen=True, slots=True)
 class Sounding:
     """Taken at `time_ms` or just after. The ends include open transactions."""
@@ -51,7 +47,7 @@ class Soundings:
 
     @property
     def interval_s(self) -> float:
-        return min(watermark_interval_ms(self.settings) / 1000, _MAX_INTERVAL_S)
+        return min(self.settings.watermark_interval_ms / 1000, _MAX_INTERVAL_S)
 
     @property
     def control_is_current(self) -> bool:
@@ -108,7 +104,7 @@ class WatermarkSource:
         for sounding in (latest, self._awaited or latest):
             if all(processed[tp] >= sounding.ends.get(tp, float("inf")) for tp in owned):
                 self._awaited = None
-                self._next_at_ms = sounding.time_ms + watermark_interval_ms(settings)
+                self._next_at_ms = sounding.time_ms + settings.watermark_interval_ms
                 return Watermark(
                     self._source,
                     numbers := [partition.partition for partition in owned],

@@ -113,10 +113,10 @@ class Tenure:
     async def _transact(self, outbox: Outbox, moved: Mapping[TopicPartition, Position]) -> None:
         producer, deadline = self._producer, time.monotonic() + TRANSACTION_TIMEOUT_MS / 1000
         await producer.begin_transaction()
-        sends = await outbox.enqueue(producer, self._config.size_limits)
+        # In turn: the broker refuses records while it is adding the offsets to their transaction.
+        await delivered(await outbox.enqueue(producer, self._config.size_limits))
         if moved:
             await producer.send_offsets_to_transaction(self._offsets(moved), self._group)
-        await delivered(sends)
         if time.monotonic() > deadline:
             # A hold may have been ordered since these decisions were made.
             raise RestartNeeded("a transaction took too long, and its batch is done again")
@@ -144,5 +144,5 @@ class Tenure:
             transaction_timeout_ms=TRANSACTION_TIMEOUT_MS,
             enable_idempotence=True,
             max_batch_size=BUILDER_BYTES,
-            retry_backoff_ms=50,
+            retry_backoff_ms=20,
         )
