@@ -2,7 +2,7 @@
 
 import msgspec
 
-from grounded_decision.loop.status import Status
+from grounded_decision.loop.monitor.status import Status
 from grounded_decision.loop.stored import Codec
 
 REPORT_EVERY_S = 1.0

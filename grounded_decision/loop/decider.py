@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from grounded_decision.cases import Bools, Cases, Ints
 from grounded_decision.gate import Gate, invalid_evidence
 from grounded_decision.learn.policy import Policy
-from grounded_decision.loop.control import ControlState
+from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.counts import Kind
 from grounded_decision.loop.ledger import DECISION, Decisions, cohort_of
 from grounded_decision.reasons import BIT, Reason

@@ -13,15 +13,8 @@ import numpy as np
 from grounded_decision.cases import UNKNOWN, History
 from grounded_decision.errors import UserError
 from grounded_decision.learn.policy import Policy
-from grounded_decision.loop import relearn
-from grounded_decision.loop.control import ControlState
-from grounded_decision.loop.counts import IS_ACT, SettledCases
-from grounded_decision.loop.decider import Decider
-from grounded_decision.loop.join import Join, MemoryStore
-from grounded_decision.loop.ledger import Entry, Life, Outcomes, Watermark, cohort_of
-from grounded_decision.loop.monitor import Monitor
-from grounded_decision.loop.options import check_silent_actions, unknown_silent_actions
-from grounded_decision.loop.records import (
+from grounded_decision.loop.control.options import check_silent_actions, unknown_silent_actions
+from grounded_decision.loop.control.records import (
     AnyRecord,
     Approve,
     Candidate,
@@ -29,7 +22,14 @@ from grounded_decision.loop.records import (
     Publish,
     encode_record,
 )
-from grounded_decision.loop.settings import Settings
+from grounded_decision.loop.control.settings import Settings
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.counts import IS_ACT, SettledCases
+from grounded_decision.loop.decider import Decider
+from grounded_decision.loop.join import Join, MemoryStore
+from grounded_decision.loop.ledger import Entry, Life, Outcomes, Watermark, cohort_of
+from grounded_decision.loop.monitor.fleet import Monitor
+from grounded_decision.loop.relearn import steps
 from grounded_decision.replay.result import Bounds, Replay
 from grounded_decision.replay.schedule import Schedule
 
@@ -187,10 +187,10 @@ class _Loop:
         for attempt in self.monitor.due_attempts(self.control):
             cohorts = (attempt.since_cohort, attempt.through_cohort + 1)
             start, end = np.searchsorted(self.decided.cohort, cohorts).tolist()
-            sample = relearn.select_sample(attempt, [self.decided.take(slice(start, end))])
-            self._append(relearn.started_record(attempt, sample, self.control, now_ms))
-            result = relearn.run_attempt(attempt, sample)
-            self._append(relearn.finished_record(attempt, result, self.control, now_ms))
+            sample = steps.select_sample(attempt, [self.decided.take(slice(start, end))])
+            self._append(steps.started_record(attempt, sample, self.control, now_ms))
+            result = steps.run_attempt(attempt, sample)
+            self._append(steps.finished_record(attempt, result, self.control, now_ms))
             if isinstance(self.log[-1], Candidate):
                 self._append(Approve(at_ms=now_ms, by="replay"))
 

@@ -1,6 +1,6 @@
 """A replay's finding in words, for the terminal and the report alike."""
 
-from grounded_decision.loop.advice import percent
+from grounded_decision.loop.monitor.advice import percent
 from grounded_decision.replay.result import Summary
 
 

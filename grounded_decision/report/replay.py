@@ -4,7 +4,7 @@ from datetime import timedelta
 from functools import partial
 
 from grounded_decision.durations import format_duration
-from grounded_decision.loop.advice import moment, percent
+from grounded_decision.loop.monitor.advice import moment, percent
 from grounded_decision.replay import Replay
 from grounded_decision.replay.result import Score, Summary
 from grounded_decision.replay.wording import comparison, rate, verdict

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from grounded_decision.cases import Bools, Floats, Ints
-from grounded_decision.loop.settings import DAY_MS, HOUR_MS
+from grounded_decision.loop.control.settings import DAY_MS, HOUR_MS
 from grounded_decision.replay import Replay
 from grounded_decision.report.charts import BLUE, GREEN, INK, ORANGE, RED, percent_ticks
 

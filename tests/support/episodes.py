@@ -21,9 +21,9 @@ from grounded_decision.history import read_history
 from grounded_decision.learn.policy import Policy
 from grounded_decision.learn.segments import learn_policy
 from grounded_decision.learn.target import RiskTarget
+from grounded_decision.loop.control.records import AttemptStarted, Promotion
+from grounded_decision.loop.control.settings import DAY_MS, HOUR_MS, Settings
 from grounded_decision.loop.counts import Kind, SettledCases
-from grounded_decision.loop.records import AttemptStarted, Promotion
-from grounded_decision.loop.settings import DAY_MS, HOUR_MS, Settings
 from grounded_decision.replay import replay
 from tests.support.control_log import START_MS, policy
 

@@ -10,7 +10,7 @@ from grounded_decision.errors import NewerFormatError
 from grounded_decision.loop.counts import Kind, Label
 from grounded_decision.loop.join import MemoryStore
 from grounded_decision.loop.join.archive import SETTLED
-from grounded_decision.loop.monitor import Monitor
+from grounded_decision.loop.monitor.fleet import Monitor
 from tests.support.joining import START_MS, DrivenJoin, decisions, outcomes, time_passes
 from worker.join.rocks import Stores
 from worker.kafka.counts_topic import COUNTS_RECORDS, from_rows

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.records import Hold, Relearn, Resume
+from grounded_decision.loop.control.records import Hold, Relearn, Resume
 from worker.cli.kafka_options import KafkaOptions
 
 MAX_NOTE_CHARACTERS = 1000

@@ -28,7 +28,7 @@ def export(
         Only the cases that settled within this time, such as 30d.
     """
     from grounded_decision.history.write import history_suffix, write_history
-    from grounded_decision.loop.sample import settled_history
+    from grounded_decision.loop.relearn.sample import settled_history
     from worker.kafka.failures import run_on_kafka
     from worker.kafka.outbox import now_ms
     from worker.kafka.settled import digest_settled

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.records import Approve, Rollback
+from grounded_decision.loop.control.records import Approve, Rollback
 from worker.cli.controls import Segment, submit_record
 from worker.cli.kafka_options import KafkaOptions
 

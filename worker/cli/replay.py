@@ -84,7 +84,7 @@ def replay(
 
 
 def _describe(summary: "Summary") -> str:
-    from grounded_decision.loop.advice import moment
+    from grounded_decision.loop.monitor.advice import moment
     from grounded_decision.replay.wording import comparison, rate, verdict
 
     segmented = len(summary.segments) > 1

@@ -13,7 +13,7 @@ from rich.console import Console
 
 from grounded_decision.cases import UNKNOWN, History
 from grounded_decision.errors import UserError
-from grounded_decision.loop.status import Status
+from grounded_decision.loop.monitor.status import Status
 from worker.demo.readings import readings
 from worker.demo.story import Story
 from worker.demo.traffic import OUTCOME_DELAY_S, OUTCOME_WINDOW, Traffic

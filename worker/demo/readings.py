@@ -10,7 +10,7 @@ import aiohttp
 from aiokafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
-from grounded_decision.loop.status import SegmentStatus, Status
+from grounded_decision.loop.monitor.status import SegmentStatus, Status
 from worker.demo.venue import Venue
 from worker.metrics.catalogue import CATALOGUE
 from worker.reports import WORKER_REPORTS

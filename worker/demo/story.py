@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from grounded_decision.loop.lifecycle import Phase
+from grounded_decision.loop.control.lifecycle import Phase
 from grounded_decision.reasons import Reason
 from worker.demo.readings import Reading
 

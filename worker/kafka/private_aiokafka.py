@@ -1,4 +1,4 @@
-"""Every use of aiokafka's private names. pyproject.toml bounds its version."""
+"""aiokafka's private names, but for those in sockets.py. pyproject.toml bounds its version."""
 
 from collections import deque
 from collections.abc import Iterable, Sequence

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
+from grounded_decision.loop.control.settings import Settings
 from grounded_decision.loop.ledger import Watermark
-from grounded_decision.loop.settings import Settings
 from worker.kafka.control_log import ControlLog
 from worker.kafka.failures import explain
 from worker.kafka.outbox import now_ms

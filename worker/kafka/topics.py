@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.settings import DAY_MS, HOUR_MS
+from grounded_decision.loop.control.settings import DAY_MS, HOUR_MS
 from worker.kafka.names import Names
 from worker.kafka.outbox import MAX_BATCH_BYTES
 

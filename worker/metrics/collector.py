@@ -13,9 +13,9 @@ from prometheus_client.metrics_core import (
 )
 from prometheus_client.registry import Collector
 
-from grounded_decision.loop.lifecycle import Phase
-from grounded_decision.loop.records import Failure
-from grounded_decision.loop.status import RiskStatus, SegmentStatus, Status
+from grounded_decision.loop.control.lifecycle import Phase
+from grounded_decision.loop.control.records import Failure
+from grounded_decision.loop.monitor.status import RiskStatus, SegmentStatus, Status
 from grounded_decision.reasons import Reason, Verdict
 from worker.kafka.names import Names
 from worker.metrics.catalogue import CATALOGUE, PREFIX

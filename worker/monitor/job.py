@@ -4,9 +4,9 @@ import asyncio
 import logging
 from functools import partial
 
-from grounded_decision.loop.attempt import Attempt
-from grounded_decision.loop.control import AttemptFinished, ControlState, Promotion
-from grounded_decision.loop.relearn import (
+from grounded_decision.loop.control.state import AttemptFinished, ControlState, Promotion
+from grounded_decision.loop.relearn.attempt import Attempt
+from grounded_decision.loop.relearn.steps import (
     finished_record,
     run_attempt,
     select_sample,

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from aiokafka.errors import KafkaError
 
-from grounded_decision.loop.attempt import Attempt
-from grounded_decision.loop.relearn import crashed, finished_record, started_record
+from grounded_decision.loop.relearn.attempt import Attempt
+from grounded_decision.loop.relearn.steps import crashed, finished_record, started_record
 from worker.config import WorkerConfig
 from worker.kafka.control_log import ControlLog
 from worker.kafka.outbox import now_ms

@@ -10,8 +10,8 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.control import ControlState
-from grounded_decision.loop.settings import DAY_MS
+from grounded_decision.loop.control.settings import DAY_MS
+from grounded_decision.loop.control.state import ControlState
 from worker.kafka import permissions, topics
 from worker.kafka.connection import Address, Connection
 from worker.kafka.failures import as_user_error

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
 from grounded_decision.durations import format_duration
-from grounded_decision.loop.settings import DAY_MS
+from grounded_decision.loop.control.settings import DAY_MS
 from worker.kafka import topics
 from worker.kafka.permissions import TopicView
 from worker.operator.doctor_findings import Finding

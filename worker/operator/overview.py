@@ -6,8 +6,8 @@ import msgspec
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
-from grounded_decision.loop.control import ControlState
-from grounded_decision.loop.status import Status
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.monitor.status import Status
 from worker.kafka.connection import Connection
 from worker.kafka.control_log import open_control_log
 from worker.kafka.names import Names

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from rich.console import Console
 from rich.table import Table
 
-from grounded_decision.loop.control import ControlState, Version
+from grounded_decision.loop.control.state import ControlState, Version
 from worker.operator.overview import TOTALS, Overview
 
 

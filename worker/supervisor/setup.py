@@ -9,9 +9,9 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from grounded_decision.errors import UserError
 from grounded_decision.learn.policy import Policy
-from grounded_decision.loop.control import Configure
-from grounded_decision.loop.options import check_silent_actions
-from grounded_decision.loop.settings import Settings
+from grounded_decision.loop.control.options import check_silent_actions
+from grounded_decision.loop.control.settings import Settings
+from grounded_decision.loop.control.state import Configure
 from worker.config import WorkerConfig
 from worker.kafka import permissions, topics
 from worker.kafka.control_log import ControlLog, open_control_log, publish_record, this_operator

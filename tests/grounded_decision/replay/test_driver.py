@@ -6,7 +6,7 @@ import pytest
 from grounded_decision.cases import NO_TIME, UNKNOWN
 from grounded_decision.errors import UserError
 from grounded_decision.learn.policy import Policy
-from grounded_decision.loop.settings import DAY_MS, HOUR_MS, Settings
+from grounded_decision.loop.control.settings import DAY_MS, HOUR_MS, Settings
 from grounded_decision.replay import replay
 from grounded_decision.report.replay_charts import Timeline
 from tests.support.control_log import policy

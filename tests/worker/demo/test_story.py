@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from rich.console import Console
 
-from grounded_decision.loop.lifecycle import Phase
+from grounded_decision.loop.control.lifecycle import Phase
 from worker.demo.readings import Reading
 from worker.demo.story import Stage, Story
 from worker.demo.view import View

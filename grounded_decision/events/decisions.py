@@ -1,0 +1,54 @@
+"""Decision events."""
+
+from collections.abc import Iterable
+from itertools import repeat
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from grounded_decision.cases import (
+    Bools,
+    Cases,
+)
+from grounded_decision.events.evidence import Evidence, evidence_of
+from grounded_decision.events.records import encode_event
+from grounded_decision.reasons import Verdict, reasons_in
+
+
+class DecisionEvent(msgspec.Struct, omit_defaults=True, gc=False):
+    case_id: str
+    verdict: str
+    reasons: msgspec.Raw
+    proposed_action: str
+    params: str | None
+    decided_at_ms: int
+    evidence: Evidence
+    audit: bool = False
+
+
+def encode_decisions(
+    cases: Cases,
+    reasons: NDArray[np.uint16],
+    params: str | None,
+    decided_at_ms: int,
+    *,
+    evidence: Iterable[Evidence] | None = None,
+    audit: Bools | None = None,
+) -> list[bytes]:
+    """One decision event for each case. Pass `evidence` if it is at hand, to save rebuilding it."""
+    masks = reasons.tolist()
+    verdicts = {mask: (Verdict.HOLD if mask else Verdict.ACT).value for mask in set(masks)}
+    listed = {mask: msgspec.Raw(encode_event(reasons_in(mask))) for mask in verdicts}
+    decisions = map(
+        DecisionEvent,
+        cases.case_ids.tolist(),
+        map(verdicts.__getitem__, masks),
+        map(listed.__getitem__, masks),
+        cases.actions.tolist(),
+        repeat(params),
+        repeat(decided_at_ms),
+        evidence_of(cases) if evidence is None else evidence,
+        repeat(False) if audit is None else audit.tolist(),
+    )
+    return list(map(encode_event, decisions))

@@ -1,0 +1,324 @@
+"""What each control record does to the state. `RULES`, at the end, is the table.
+
+A rule first checks its record and raises if it cannot take effect. It then returns the change,
+unapplied, so that the command line can ask the same question before it writes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from grounded_decision.errors import UserError
+from grounded_decision.learn.policy import Policy
+from grounded_decision.loop.control import records
+from grounded_decision.loop.control.lifecycle import Cause, Episode, Segment
+from grounded_decision.loop.control.versions import Origin, full_fingerprint
+
+if TYPE_CHECKING:
+    from grounded_decision.learn.params import LearnedParameters
+    from grounded_decision.loop.control.state import ControlState
+
+Change = Callable[[], None]
+
+
+class NoEffect(UserError):
+    """A repeat, or the loser of a race: harmless, so not reported as refused."""
+
+
+def _configure(state: ControlState, record: records.Configure) -> Change:
+    if (state.settings, state.topics) == (record.settings, record.topics):
+        raise NoEffect("these settings are already in force")
+
+    def change() -> None:
+        first, before = state.settings is None, state.target
+        state.settings, state.topics = record.settings, record.topics
+        state.audit_key = state.audit_key or record.audit_key
+        state.activation = state.offset
+        for segment in state.segments.values():
+            if first or state.target != before:
+                # What was gathered against another target says nothing of this one.
+                segment.restart, segment.restart_at_ms = state.offset, record.at_ms
+                segment.episode = None
+            if not record.settings.relearn and segment.episode:
+                segment.episode = segment.episode if segment.episode.cause == "operator" else None
+        _open_repairs(state, record)
+
+    return change
+
+
+def _publish(state: ControlState, record: records.Publish) -> Change:
+    policy = Policy.from_json(bytes(record.params))
+    if record.only_if_new and policy.fingerprint in state.history:
+        raise NoEffect(f"{policy.fingerprint} has been in the control log before")
+    if state.policy and state.policy.fingerprint == policy.fingerprint:
+        raise NoEffect(f"{policy.fingerprint} is already in force")
+    return _replace_policy(state, record, policy, "published")
+
+
+def _rollback(state: ControlState, record: records.Rollback) -> Change:
+    return _replace_policy(state, record, state.history.earlier(record.to), "rolled_back")
+
+
+def _replace_policy(
+    state: ControlState, record: records.Record, policy: Policy, origin: Origin
+) -> Change:
+    ceiling = state.settings.max_risk if state.settings else None
+    if ceiling is not None and policy.target.max_risk > ceiling:
+        raise UserError(
+            f"{policy.fingerprint} was learned for a risk of {policy.target.max_risk:g}, above "
+            f"--max-risk {ceiling:g}: learn again with that target, or run without --max-risk"
+        )
+
+    def change() -> None:
+        old, target = state.policy, state.target
+        state.policy, state.activation = policy, state.offset
+        if _layout(old) != _layout(policy):
+            state.segments = {name: Segment(name, state.offset, 0) for name in policy.segments}
+            state.segmented_since, old = state.offset, None
+            # Those cases can no longer be told from the rest, so their hold now covers all.
+            for name, hold in list(state.operator_holds.items()):
+                if name is not None:
+                    state.operator_holds.setdefault(None, hold)
+                    del state.operator_holds[name]
+        for name, segment in state.segments.items():
+            segment.episode = None
+            # Changing one segment's params is no reason to clear another's alarm.
+            if (
+                old is None
+                or state.target != target
+                or old.segments[name].fingerprint != policy.segments[name].fingerprint
+            ):
+                segment.start_afresh(state.offset, record.at_ms)
+        state.history.add(policy, state.offset, record, origin)
+        _open_repairs(state, record)
+
+    return change
+
+
+def _layout(policy: Policy | None) -> tuple[str | None, ...]:
+    return (policy.segment_by, *policy.segments) if policy else (None, "")
+
+
+def _approve(state: ControlState, record: records.Approve) -> Change:
+    waiting = [
+        (segment, segment.episode, *segment.episode.candidate)
+        for segment in _named(state, record.segment)
+        if segment.episode and segment.episode.candidate
+    ]
+    if not waiting:
+        raise UserError("no candidate awaits approval")
+    if record.fingerprint is not None:
+        wanted = full_fingerprint(record.fingerprint)
+        waiting = [entry for entry in waiting if entry[3].fingerprint == wanted]
+        if not waiting:
+            raise UserError(f"{wanted} does not await approval: see `params list`")
+
+    def change() -> None:
+        for segment, episode, candidate, learned in waiting:
+            _promote(state, segment, episode, candidate, learned, record)
+
+    return change
+
+
+def _hold(state: ControlState, record: records.Hold) -> Change:
+    _named(state, record.segment)
+    if held := state.operator_holds.get(record.segment):
+        raise NoEffect(f"already held by {held.by}")
+
+    def change() -> None:
+        state.operator_holds[record.segment] = record
+        state.activation = state.offset
+
+    return change
+
+
+def _resume(state: ControlState, record: records.Resume) -> Change:
+    alarmed = [segment for segment in _named(state, record.segment) if segment.alarm]
+    if record.segment is not None and None in state.operator_holds:
+        raise UserError("the hold covers every segment: resume without naming one")
+    lifted = [name for name in state.operator_holds if record.segment in (None, name)]
+    if not lifted and not alarmed:
+        raise NoEffect("there is no hold to lift and no alarm to clear")
+
+    def change() -> None:
+        state.activation = state.offset
+        for name in lifted:
+            del state.operator_holds[name]
+        # Whoever ends a maintenance hold may not know of an alarm, so that takes its own resume.
+        if not lifted:
+            for segment in alarmed:
+                segment.start_afresh(state.offset, record.at_ms)
+
+    return change
+
+
+def _relearn(state: ControlState, record: records.Relearn) -> Change:
+    segments = _named(state, record.segment)
+    if state.target is None:
+        raise UserError("there is no target to learn for: run with --max-risk, or publish params")
+
+    def change() -> None:
+        for segment in segments:
+            _open(state, segment, record, "operator")
+
+    return change
+
+
+def _alarm(state: ControlState, record: records.Alarm) -> Change:
+    segment = _current(state, record)
+    if segment.alarm or record.based_on < segment.restart:
+        raise NoEffect("the alarm is a repeat")
+
+    def change() -> None:
+        segment.alarm, segment.episode = record, None
+        segment.barrier = state.activation = state.offset
+        segment.alarms += 1
+        state.alarms += 1
+        _open_repairs(state, record)
+
+    return change
+
+
+def _episode_opened(state: ControlState, record: records.EpisodeOpened) -> Change:
+    segment = _current(state, record)
+    if not (
+        state.settings and segment.due_for_schedule(state.settings.relearn_every_ms, record.at_ms)
+    ):
+        raise NoEffect("no episode is due")
+    return lambda: _open(state, segment, record, "schedule")
+
+
+def _attempt_started(state: ControlState, record: records.AttemptStarted) -> Change:
+    episode = _episode(state, record)
+    if episode.running or record.number <= episode.last_number:
+        raise NoEffect("this attempt, or another, has already started")
+
+    def change() -> None:
+        episode.running, episode.last_number = record, record.number
+
+    return change
+
+
+def _attempt_finished(state: ControlState, record: records.AttemptFinished) -> Change:
+    episode = _running(state, record)
+
+    def change() -> None:
+        episode.running, episode.last_failure = None, record
+        state.segments[record.segment].attempts[record.result] += 1
+
+    return change
+
+
+def _attempt_certified(state: ControlState, record: records.Certified) -> Change:
+    episode, segment = _running(state, record), state.segments[record.segment]
+    if episode.running and episode.running.data_fingerprint != record.data_fingerprint:
+        raise NoEffect("the result is of other data than the attempt that was logged")
+    learned = Policy.from_json(bytes(record.params)).segments.get("")
+    if learned is None or not learned.certified:
+        raise UserError("re-learned params that are not certified cannot take effect")
+    _with_segment(state, segment.name, learned)
+
+    def change() -> None:
+        episode.running = episode.last_failure = None
+        if isinstance(record, records.Candidate):
+            episode.candidate = (record, learned)
+            segment.attempts["candidate"] += 1
+        else:
+            _promote(state, segment, episode, record, learned, record)
+            segment.attempts["promoted"] += 1
+
+    return change
+
+
+def _with_segment(state: ControlState, name: str, learned: LearnedParameters) -> Policy:
+    return state.policy.with_segment(name, learned) if state.policy else Policy.of(learned)
+
+
+def _promote(
+    state: ControlState,
+    segment: Segment,
+    episode: Episode,
+    result: records.Certified,
+    learned: LearnedParameters,
+    record: records.Record,
+) -> None:
+    """The episode stays open: its later, larger samples may widen what is acted on."""
+    state.policy = _with_segment(state, segment.name, learned)
+    state.activation, episode.candidate = state.offset, None
+    if segment.alarm:
+        segment.start_afresh(state.offset, record.at_ms)
+    segment.promotions += 1
+    state.promotions += 1
+    state.history.add(
+        state.policy,
+        state.offset,
+        record,
+        "promoted" if record is result else "approved",
+        segment.name,
+        (result.act_rate, result.incumbent_act_rate),
+    )
+
+
+def _open(state: ControlState, segment: Segment, record: records.Record, cause: Cause) -> None:
+    segment.episode = Episode(state.offset, record.at_ms, cause)
+    state.activation = state.offset
+
+
+def _open_repairs(state: ControlState, record: records.Record) -> None:
+    """Open an episode for each segment that cannot act without one."""
+    if state.settings and state.settings.relearn and state.target:
+        for segment in state.segments.values():
+            if segment.episode is None and state.needs_params(segment):
+                _open(state, segment, record, "alarm" if segment.alarm else "cold_start")
+
+
+def _named(state: ControlState, name: str | None) -> list[Segment]:
+    if name is None:
+        return list(state.segments.values())
+    if name not in state.segments:
+        known = ", ".join(map(repr, state.segments))
+        segmented = state.policy and state.policy.segment_by
+        raise UserError(
+            f"there is no segment {name!r}: "
+            + (f"the params have {known}" if segmented else "the params have no segments")
+        )
+    return [state.segments[name]]
+
+
+def _current(state: ControlState, record: records.MonitorRecord) -> Segment:
+    segment = state.segments.get(record.segment)
+    if segment is None or record.based_on < segment.barrier:
+        raise NoEffect("an operator's record or an alarm came first")
+    return segment
+
+
+def _episode(state: ControlState, record: records.AttemptRecord) -> Episode:
+    episode = _current(state, record).episode
+    if episode is None or episode.offset != record.episode:
+        raise NoEffect("its episode has closed")
+    return episode
+
+
+def _running(state: ControlState, record: records.AttemptRecord) -> Episode:
+    episode = _episode(state, record)
+    if episode.running is None or episode.running.number != record.number:
+        raise NoEffect("this attempt is not running")
+    return episode
+
+
+RULES: dict[type[records.Record], Callable[[ControlState, Any], Change]] = {
+    records.Configure: _configure,
+    records.Publish: _publish,
+    records.Rollback: _rollback,
+    records.Approve: _approve,
+    records.Hold: _hold,
+    records.Resume: _resume,
+    records.Relearn: _relearn,
+    records.Alarm: _alarm,
+    records.EpisodeOpened: _episode_opened,
+    records.AttemptStarted: _attempt_started,
+    records.AttemptFinished: _attempt_finished,
+    records.Promotion: _attempt_certified,
+    records.Candidate: _attempt_certified,
+}

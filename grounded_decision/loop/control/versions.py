@@ -1,0 +1,96 @@
+"""Every version of the params that has been in force, and the way back through them."""
+
+from typing import Literal
+
+import msgspec
+
+from grounded_decision.errors import UserError
+from grounded_decision.learn.policy import Policy
+from grounded_decision.loop.control.records import Record
+
+# Every process holds these in memory. Older versions stay listed, and in the log.
+ROLLBACK_DEPTH = 200
+
+Origin = Literal["published", "promoted", "approved", "rolled_back", "candidate"]
+
+
+class Version(msgspec.Struct, frozen=True, kw_only=True):
+    """One line of `params list`."""
+
+    fingerprint: str
+    offset: int
+    at_ms: int
+    by: str
+    origin: Origin
+    certified: bool
+    in_force: bool = False
+    # For what re-learning made: its segment, and both act rates on the attempt's sample.
+    segment: str | None = None
+    act_rate: float | None = None
+    incumbent_act_rate: float | None = None
+
+
+class Versions:
+    def __init__(self) -> None:
+        self.listed: list[Version] = []
+        self._policies: dict[str, Policy] = {}
+        # The last is in force, and each replaced the one before it.
+        self._trail: list[str] = []
+
+    def __contains__(self, fingerprint: str) -> bool:
+        return any(version.fingerprint == fingerprint for version in self.listed)
+
+    def add(
+        self,
+        policy: Policy,
+        offset: int,
+        record: Record,
+        origin: Origin,
+        segment: str | None = None,
+        act_rates: tuple[float, float] | tuple[None, None] = (None, None),
+    ) -> None:
+        fingerprint = policy.fingerprint
+        self.listed.append(
+            Version(
+                fingerprint=fingerprint,
+                offset=offset,
+                at_ms=record.at_ms,
+                by=record.by,
+                origin=origin,
+                certified=policy.certified,
+                segment=segment,
+                act_rate=act_rates[0],
+                incumbent_act_rate=act_rates[1],
+            )
+        )
+        if origin == "rolled_back" and fingerprint in self._trail:
+            # A second rollback goes further back. It never returns to what was just rejected.
+            while self._trail[-1] != fingerprint:
+                self._trail.pop()
+        else:
+            self._trail.append(fingerprint)
+        self._policies.pop(fingerprint, None)
+        self._policies[fingerprint] = policy
+        if len(self._policies) > ROLLBACK_DEPTH:
+            del self._policies[next(iter(self._policies))]
+
+    def earlier(self, fingerprint: str | None) -> Policy:
+        """The params that a rollback would restore."""
+        if fingerprint is None:
+            if len(self._trail) < 2:
+                raise UserError("there are no earlier params to go back to")
+            fingerprint = self._trail[-2]
+        fingerprint = full_fingerprint(fingerprint)
+        if fingerprint not in self:
+            raise UserError(f"{fingerprint} has never been in force: see `params list`")
+        if fingerprint == self._trail[-1]:
+            raise UserError(f"{fingerprint} is already in force")
+        if fingerprint not in self._policies:
+            raise UserError(
+                f"{fingerprint} is over {ROLLBACK_DEPTH} versions old: publish its file again"
+            )
+        return self._policies[fingerprint]
+
+
+def full_fingerprint(typed: str) -> str:
+    return "params@" + typed.strip().lower().removeprefix("params@")

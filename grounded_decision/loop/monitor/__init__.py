@@ -1,0 +1,1 @@
+"""The monitor role's logic: the bounds, the alarm and the status."""

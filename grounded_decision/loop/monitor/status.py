@@ -1,0 +1,95 @@
+"""What the monitor reports, ready for JSON. Times are in ms, and None means no data yet."""
+
+from typing import Literal
+
+import msgspec
+
+from grounded_decision.loop.control.lifecycle import Cause, Phase
+from grounded_decision.loop.control.state import Refused
+from grounded_decision.loop.control.versions import Version
+
+# Worst first.
+RiskStatus = Literal["above_target", "insufficient_data", "uncertain", "within_target"]
+
+
+class EpisodeStatus(msgspec.Struct, frozen=True, kw_only=True):
+    cause: Cause
+    opened_at_ms: int
+    # Cases decided since it opened: those that re-learning can use, and those yet to settle.
+    cases: int
+    pending_cases: int
+    # The number of the last attempt started.
+    attempt: int
+    running: bool
+    # The cases that the next attempt needs. None after the last.
+    next_attempt_cases: int | None
+    # It has to succeed before the segment can act, and cannot unless someone steps in.
+    stuck: bool
+
+
+class SegmentStatus(msgspec.Struct, frozen=True, kw_only=True):
+    # "" without segments.
+    name: str
+    phase: Phase
+    holding: bool
+    risk_status: RiskStatus
+    target: float | None
+    # Over the newest settled trials, whose number is `trials`.
+    observed: float | None
+    upper_bound: float
+    trials: int
+    # Of the worst recent stretch, unsettled cohorts included, so it can exceed the upper bound.
+    lower_bound: float
+    # Errors reported so far over all unsettled trials. It can only understate the rate.
+    unsettled_error_rate: float | None
+    # Over the newest cases, settled or not.
+    act_rate: float | None
+    # Of the newest settled cases, whose number is `coverage_cases`.
+    label_coverage: float | None
+    coverage_cases: int
+    alarm_at_ms: int | None
+    alarms: int
+    promotions: int
+    episode: EpisodeStatus | None
+    # Finished attempts: promoted, candidate, uncertified, no_gain, refused, abandoned, failed.
+    attempts: dict[str, int]
+    candidate: Version | None
+    # Plain sentences: why it holds, what re-learning waits for, what to do.
+    notes: list[str]
+    # Those of the notes that call for a change to the labels or the options.
+    remedies: list[str]
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = 1
+    at_ms: int
+    control_offset: int
+    params: str | None
+    segment_by: str | None
+    # The worst among the segments that have a certificate.
+    risk_status: RiskStatus
+
+    # Since the start, unsettled cases included.
+    cases: int
+    acts: int
+    errors: int
+    outcomes: int
+    alarms: int
+    promotions: int
+    late_outcomes: int
+    unmatched_outcomes: int
+
+    # Cases whose cohort has not settled.
+    pending_cases: int
+    label_coverage: float | None
+    settled_through: int
+    # How long since the outcome feed last showed life.
+    feed_silence_ms: int | None
+    heartbeats: bool
+    # Settling is overdue, so the bounds say nothing of the present.
+    stale: bool
+
+    segments: list[SegmentStatus]
+    refused: list[Refused]
+    # Plain sentences on the deployment as a whole.
+    notes: list[str]

@@ -1,0 +1,111 @@
+"""Assembles the status from the control state and the monitor's figures."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from grounded_decision.cases import Ints
+from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES, Phase, Segment
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.monitor import advice, remedy
+from grounded_decision.loop.monitor.feed import Feed
+from grounded_decision.loop.monitor.status import EpisodeStatus, RiskStatus, SegmentStatus, Status
+from grounded_decision.loop.monitor.tally import ACTS, CASES, ERRORS, OUTCOMES, counted, labelled
+from grounded_decision.loop.monitor.watch import Measured, share
+
+_WORST_FIRST: tuple[RiskStatus, ...] = get_args(RiskStatus)
+
+
+def segment_status(
+    control: ControlState, segment: Segment, measured: Measured, lower_bound: float, stale: bool
+) -> SegmentStatus:
+    target, phase = control.target, control.phase(segment)
+    obstacle = remedy.obstacle(control, segment, measured.recent, measured.recent_acts)
+    episode = _episode_status(segment, measured, stuck=obstacle is not None)
+    remedies = remedy.on_labels(control, measured.recent, measured.recent_acts, obstacle)
+    risk: RiskStatus
+    if segment.alarm:
+        risk = "above_target"
+    elif stale or not target or not control.settings or measured.trials < control.settings.window:
+        risk = "insufficient_data"
+    else:
+        risk = "within_target" if measured.upper_bound <= target.max_risk else "uncertain"
+    return SegmentStatus(
+        name=segment.name,
+        phase=phase,
+        holding=phase not in (Phase.ACTING, Phase.ACTING_IN_ALARM),
+        risk_status=risk,
+        target=target.max_risk if target else None,
+        observed=measured.observed,
+        upper_bound=measured.upper_bound,
+        trials=measured.trials,
+        lower_bound=lower_bound,
+        unsettled_error_rate=measured.unsettled_error_rate,
+        act_rate=measured.act_rate,
+        label_coverage=share(labelled(measured.recent), counted(measured.recent)),
+        coverage_cases=int(counted(measured.recent)),
+        alarm_at_ms=segment.alarm.at_ms if segment.alarm else None,
+        alarms=segment.alarms,
+        promotions=segment.promotions,
+        episode=episode,
+        attempts=dict(segment.attempts),
+        candidate=control.candidate(segment.name),
+        notes=advice.on_segment(control, segment, episode) + remedies,
+        remedies=remedies,
+    )
+
+
+def _episode_status(segment: Segment, measured: Measured, stuck: bool) -> EpisodeStatus | None:
+    episode = segment.episode
+    if episode is None:
+        return None
+    more = episode.last_number < len(SAMPLE_SIZES)
+    return EpisodeStatus(
+        cause=episode.cause,
+        opened_at_ms=episode.opened_at_ms,
+        cases=measured.episode_cases,
+        pending_cases=measured.episode_pending,
+        attempt=episode.last_number,
+        running=episode.running is not None,
+        next_attempt_cases=SAMPLE_SIZES[episode.last_number] if more else None,
+        stuck=stuck,
+    )
+
+
+def fleet_status(
+    control: ControlState,
+    now_ms: int,
+    totals: Ints,
+    unsettled: Ints,
+    feed: Feed,
+    segments: Sequence[SegmentStatus],
+) -> Status:
+    # A segment without a certificate never acts, so it has no trials and no risk.
+    risks = {s.risk_status for s in segments if s.alarm_at_ms or control.certified(s.name)}
+    cases, outcomes = int(totals[CASES]), int(totals[OUTCOMES])
+    return Status(
+        at_ms=now_ms,
+        control_offset=control.offset,
+        params=control.policy.fingerprint if control.policy else None,
+        segment_by=control.policy.segment_by if control.policy else None,
+        risk_status=min(risks, key=_WORST_FIRST.index, default="insufficient_data"),
+        cases=cases,
+        acts=int(totals[ACTS]),
+        errors=int(totals[ERRORS]),
+        outcomes=outcomes,
+        alarms=control.alarms,
+        promotions=control.promotions,
+        late_outcomes=feed.late_outcomes,
+        unmatched_outcomes=feed.unmatched_outcomes,
+        pending_cases=int(unsettled[CASES]),
+        label_coverage=share(
+            sum((s.label_coverage or 0) * s.coverage_cases for s in segments),
+            sum(s.coverage_cases for s in segments),
+        ),
+        settled_through=feed.settled_through,
+        feed_silence_ms=feed.silence_ms,
+        heartbeats=feed.heartbeats,
+        stale=feed.stale,
+        segments=list(segments),
+        refused=list(control.refused),
+        notes=advice.on_fleet(control, feed, cases, outcomes),
+    )

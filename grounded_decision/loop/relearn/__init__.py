@@ -1,0 +1,1 @@
+"""Re-learning: when an attempt is due, its sample, and its steps."""

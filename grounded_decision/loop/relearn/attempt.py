@@ -1,0 +1,96 @@
+"""One re-learning attempt: all that its process needs to know, and when one is due."""
+
+from bisect import bisect_right
+from fractions import Fraction
+from zlib import crc32
+
+import msgspec
+
+from grounded_decision.learn.target import RiskTarget
+from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES, Segment
+from grounded_decision.loop.control.records import Failure
+from grounded_decision.loop.control.settings import Settings
+from grounded_decision.loop.control.state import ControlState
+
+
+class Attempt(msgspec.Struct, frozen=True, kw_only=True):
+    segment: str
+    segment_index: int
+    segment_count: int
+    # Decisions from this activation on number their segments as `segment_index` does.
+    segmented_since: int
+    episode: int
+    opened_at_ms: int
+    number: int
+    # Settled cohorts outside this range need not be read.
+    since_cohort: int
+    through_cohort: int
+    settings: Settings
+    target: RiskTarget
+    cluster_by: str | None
+    # The segment's params in force, as JSON. None in a cold start.
+    incumbent: bytes | None
+    # Set if the log already has this attempt's start, so that this run repeats it.
+    logged_fingerprint: str | None = None
+
+    @property
+    def key(self) -> tuple[str, int, int]:
+        """Equal for two runs of the same attempt."""
+        return self.segment, self.episode, self.number
+
+    @property
+    def size(self) -> int:
+        return SAMPLE_SIZES[self.number - 1]
+
+    @property
+    def level(self) -> Fraction:
+        """The chance of a bad result that it may spend. Over an episode these sum to under δ/G."""
+        return self.target.significance / (self.segment_count * self.number * (self.number + 1))
+
+    @property
+    def seed(self) -> int:
+        return crc32(f"{self.episode} {self.opened_at_ms} {self.number}".encode())
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    data_fingerprint: str = ""
+    # Certified params as JSON, or else None with the `failure` and its `detail`.
+    params: bytes | None = None
+    failure: Failure = "failed"
+    detail: str = ""
+    act_rate: float = 0.0
+    incumbent_act_rate: float = 0.0
+
+
+def due_attempt(
+    control: ControlState, segment: Segment, cases: int, cohorts: tuple[int, int]
+) -> Attempt | None:
+    """The attempt to run, given the episode's settled `cases` and the `cohorts` that they span."""
+    episode, target, policy = segment.episode, control.target, control.policy
+    if episode is None or target is None or control.settings is None:
+        return None
+    if running := episode.running:
+        number, cohorts = running.number, (running.since_cohort, running.through_cohort)
+    elif (number := bisect_right(SAMPLE_SIZES, cases)) <= episode.last_number:
+        return None
+    if policy:
+        # Re-learning never promises less than the params that it replaces.
+        max_risk = min(target.max_risk, policy.target.max_risk)
+        confidence = max(target.confidence, policy.target.confidence)
+        target = RiskTarget(max_risk, confidence, target.measure)
+    return Attempt(
+        segment=segment.name,
+        segment_index=list(control.segments).index(segment.name),
+        segment_count=len(control.segments),
+        segmented_since=control.segmented_since,
+        episode=episode.offset,
+        opened_at_ms=episode.opened_at_ms,
+        number=number,
+        since_cohort=cohorts[0],
+        through_cohort=cohorts[1],
+        settings=control.settings,
+        target=target,
+        cluster_by=policy.cluster_by if policy else None,
+        incumbent=msgspec.json.encode(policy.segments[segment.name].to_dict()) if policy else None,
+        logged_fingerprint=running.data_fingerprint if running else None,
+    )

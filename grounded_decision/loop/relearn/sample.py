@@ -1,0 +1,144 @@
+"""The cases that an attempt learns from, chosen without a look at what their outcomes were."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grounded_decision.cases import UNKNOWN, Bools, History, Ints
+from grounded_decision.loop.control.settings import Settings
+from grounded_decision.loop.counts import IS_ACT, Kind, SettledCases
+from grounded_decision.loop.monitor.watch import PRIOR_CASES
+from grounded_decision.loop.relearn.attempt import Attempt
+
+
+@dataclass(frozen=True)
+class Sample:
+    # With every outcome filled in. None if no case could be read.
+    history: History | None
+    # The newest cases from before the episode. They guide the search but are never tested on.
+    prior: History | None
+    # Of the cases in the cohorts that the sample spans, as [held, acted][missing, labelled].
+    coverage: Ints
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = sha256()
+        for part in (self.history, self.prior):
+            if part is not None:
+                digest.update("\0".join(part.cases.case_ids.tolist()).encode())
+                digest.update(part.action_was_correct.tobytes())
+                digest.update(part.cases.column("label_score").tobytes())
+            digest.update(b"|")
+        return "data@" + digest.hexdigest()[:12]
+
+
+def select_sample(attempt: Attempt, batches: Iterable[SettledCases]) -> Sample:
+    """The episode's first cases by cohort and hash of `case_id`, however they are read."""
+    sample, prior = _Front(attempt.size, direction=1), _Front(PRIOR_CASES, direction=-1)
+    coverage = np.zeros(4, np.int64)
+    for batch in batches:
+        wanted = (
+            (batch.segment == attempt.segment_index)
+            & (batch.activation >= attempt.segmented_since)
+            & (batch.cohort >= attempt.since_cohort)
+            & (batch.cohort <= attempt.through_cohort)
+            & (batch.kind < Kind.HELD_UNCOUNTED)
+        )
+        fresh, known = batch.activation >= attempt.episode, _labelled(batch)
+        coverage += np.bincount((2 * IS_ACT[batch.kind] + known)[wanted & fresh], minlength=4)
+        if attempt.settings.missing_at_random:
+            wanted &= known
+        sample.offer(batch, wanted & fresh)
+        prior.offer(batch, wanted & ~fresh)
+    history, earlier = sample.history(), prior.history()
+    if history is not None and earlier is not None:
+        # A case sent again after the episode opened must not guide its own test.
+        resent = set(earlier.cases.case_ids.tolist()).intersection(history.cases.case_ids.tolist())
+        if resent:
+            earlier = earlier.take(np.array([i not in resent for i in earlier.cases.case_ids]))
+    return Sample(history, earlier, coverage.reshape(2, 2))
+
+
+def settled_history(
+    batches: Iterable[SettledCases], settings: Settings
+) -> tuple[History | None, int]:
+    """Every case that counts, once, as learning would read it; and how many had no outcome."""
+    kept, missing = _Front(sys.maxsize, direction=1), set()
+    for batch in batches:
+        wanted, known = batch.kind < Kind.HELD_UNCOUNTED, _labelled(batch)
+        missing.update(batch.history.cases.case_ids[wanted & ~known].tolist())
+        kept.offer(batch, wanted & known if settings.missing_at_random else wanted)
+    return kept.history(), len(missing)
+
+
+def _labelled(cases: SettledCases) -> Bools:
+    silent = cases.kind == Kind.ACTED_SILENCE_IS_CORRECT
+    labelled: Bools = (cases.history.action_was_correct != UNKNOWN) | silent
+    return labelled
+
+
+class _Front:
+    """The `size` distinct cases that come first, or with a direction of -1 last."""
+
+    def __init__(self, size: int, direction: int) -> None:
+        self._size, self._direction = size, direction
+        self._parts: list[SettledCases] = []
+        self._held = 0
+        self._cutoff = np.iinfo(np.int64).max
+
+    def offer(self, batch: SettledCases, wanted: Bools) -> None:
+        rows = np.flatnonzero(wanted & (batch.cohort * self._direction <= self._cutoff))
+        if len(rows):
+            self._parts.append(batch if len(rows) == len(batch) else batch.take(rows))
+            self._held += len(rows)
+            if self._held > 2 * self._size:
+                self._trim()
+
+    def _trim(self) -> None:
+        cases = SettledCases.concatenate(self._parts)
+        ids = cases.history.cases.case_ids.tolist()
+        hashes = np.fromiter(map(crc32, map(str.encode, ids)), np.uint32, len(ids))
+        order = _distinct_in_order(cases.cohort * self._direction, hashes, ids)
+        kept = cases.take(order[: self._size])
+        self._parts, self._held = [kept], len(kept)
+        if len(kept) == self._size:
+            self._cutoff = int(kept.cohort[-1]) * self._direction
+
+    def history(self) -> History | None:
+        if not self._parts:
+            return None
+        self._trim()
+        cases = self._parts[0]
+        reported = cases.history.action_was_correct
+        silent = cases.kind == Kind.ACTED_SILENCE_IS_CORRECT
+        return replace(
+            cases.history,
+            # A case with no outcome counts as wrong, so nothing unobserved is ever certified.
+            action_was_correct=np.where(reported == UNKNOWN, silent, reported).astype(np.int8),
+            was_acted_on=IS_ACT[cases.kind].astype(np.int8),
+        )
+
+
+def _distinct_in_order(cohort: Ints, hashes: NDArray[np.uint32], ids: list[str]) -> Ints:
+    """Rows by cohort, hash and id, keeping the first of each id."""
+    rank = np.unique(cohort, return_inverse=True)[1].astype(np.int64)
+    key = rank << 32 | hashes
+    order = np.argsort(key)
+    # Only rows that share a hash can tie or repeat, and they are few enough to sort in Python.
+    by_hash = np.sort(hashes)
+    shared = np.unique(by_hash[1:][by_hash[1:] == by_hash[:-1]])
+    if not len(shared):
+        return order
+    ordered = hashes[order]
+    nearest = np.minimum(np.searchsorted(shared, ordered), len(shared) - 1)
+    places = np.flatnonzero(shared[nearest] == ordered)
+    rows = sorted(order[places].tolist(), key=lambda row: (key[row], ids[row]))
+    order[places] = rows
+    first = {ids[row]: row for row in reversed(rows)}
+    return np.delete(order, places[[first[ids[row]] != row for row in rows]])

@@ -1,0 +1,165 @@
+"""The re-learning job: select the sample, log the start, learn, and log the result."""
+
+import math
+from dataclasses import replace
+
+import msgspec
+
+from grounded_decision.cases import History, Ints
+from grounded_decision.errors import UserError
+from grounded_decision.gate import Gate
+from grounded_decision.learn.params import LearnedParameters
+from grounded_decision.learn.policy import Policy
+from grounded_decision.learn.segments import learn_segment
+from grounded_decision.loop.control.options import unknown_clusters
+from grounded_decision.loop.control.records import (
+    AttemptFinished,
+    AttemptStarted,
+    Candidate,
+    Promotion,
+)
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.monitor.advice import percent
+from grounded_decision.loop.relearn.attempt import Attempt, Result
+from grounded_decision.loop.relearn.sample import Sample, select_sample
+
+__all__ = [
+    "Attempt",
+    "Result",
+    "Sample",
+    "crashed",
+    "finished_record",
+    "run_attempt",
+    "select_sample",
+    "started_record",
+]
+
+# Without an alarm to end, new params must act on this much more of the sample.
+WORTHWHILE_GAIN = 0.01
+
+
+def started_record(
+    attempt: Attempt, sample: Sample | str, control: ControlState, now_ms: int
+) -> AttemptStarted:
+    """To be in the log before `run_attempt`. The sample's fingerprint will do for the sample."""
+    return AttemptStarted(
+        at_ms=now_ms,
+        based_on=control.offset,
+        segment=attempt.segment,
+        episode=attempt.episode,
+        number=attempt.number,
+        data_fingerprint=sample if isinstance(sample, str) else sample.fingerprint,
+        since_cohort=attempt.since_cohort,
+        through_cohort=attempt.through_cohort,
+    )
+
+
+def run_attempt(attempt: Attempt, sample: Sample) -> Result:
+    """A sample that came up short is used as it is: expiry takes no notice of outcomes."""
+    ended = Result(data_fingerprint=sample.fingerprint)
+    history = sample.history
+    if unknown := unknown_clusters(attempt.settings, attempt.cluster_by):
+        return msgspec.structs.replace(ended, failure="refused", detail=unknown)
+    if attempt.logged_fingerprint not in (None, sample.fingerprint):
+        # Other data at the same level would spend it twice.
+        detail = "its cases could not be read again as they were when it first started."
+        return msgspec.structs.replace(ended, failure="abandoned", detail=detail)
+    if history is None:
+        detail = "none of its settled cases could be read. Check their topic's retention."
+        return msgspec.structs.replace(ended, failure="abandoned", detail=detail)
+    if attempt.settings.missing_at_random and (uneven := _uneven_labels(sample.coverage)):
+        return msgspec.structs.replace(ended, failure="refused", detail=uneven)
+    try:
+        learned = learn_segment(
+            history,
+            attempt.target,
+            significance=attempt.level,
+            seed=attempt.seed,
+            cluster_by=attempt.cluster_by,
+            segment_count=attempt.segment_count,
+            prior=sample.prior,
+        )
+    except UserError as error:
+        return msgspec.structs.replace(ended, detail=f"{str(error).rstrip('.')}.")
+    if not learned.certified:
+        detail = f"no setting could be certified from {len(history):,} cases."
+        return msgspec.structs.replace(ended, failure="uncertified", detail=detail)
+
+    incumbent_act_rate = 0.0
+    if attempt.incumbent is not None:
+        incumbent = Policy.from_json(attempt.incumbent).segments[""]
+        incumbent_act_rate = _act_rate(incumbent, history)
+        if attempt.segment_count > 1:
+            # Segments share one stated target, and the attempt's is never the looser.
+            learned = replace(learned, target=incumbent.target)
+    return msgspec.structs.replace(
+        ended,
+        params=msgspec.json.encode(learned.to_dict()),
+        act_rate=_act_rate(learned, history),
+        incumbent_act_rate=incumbent_act_rate,
+    )
+
+
+def crashed(cause: str) -> Result:
+    """Gives up on an attempt whose process keeps dying, so that the next one can start."""
+    return Result(detail=f"its process failed: {cause.rstrip('.')}.")
+
+
+def finished_record(
+    attempt: Attempt, result: Result, control: ControlState, now_ms: int
+) -> AttemptFinished | Promotion | Candidate:
+    failure, detail = result.failure, result.detail
+    segment = control.segments.get(attempt.segment)
+    if result.params is not None and segment is not None:
+        gain = result.act_rate - result.incumbent_act_rate
+        if control.needs_params(segment) or gain >= WORTHWHILE_GAIN - 1e-12:
+            manual = (control.settings or attempt.settings).promote == "manual"
+            return (Candidate if manual else Promotion)(
+                at_ms=now_ms,
+                based_on=control.offset,
+                segment=attempt.segment,
+                episode=attempt.episode,
+                number=attempt.number,
+                data_fingerprint=result.data_fingerprint,
+                params=msgspec.Raw(result.params),
+                act_rate=result.act_rate,
+                incumbent_act_rate=result.incumbent_act_rate,
+            )
+        failure = "no_gain"
+        detail = (
+            f"it was certified, but acts on {percent(result.act_rate)} of its sample where the "
+            f"params in force act on {percent(result.incumbent_act_rate)}."
+        )
+    return AttemptFinished(
+        at_ms=now_ms,
+        based_on=control.offset,
+        segment=attempt.segment,
+        episode=attempt.episode,
+        number=attempt.number,
+        data_fingerprint=result.data_fingerprint,
+        result=failure,
+        detail=detail,
+    )
+
+
+def _act_rate(learned: LearnedParameters, history: History) -> float:
+    return float((Gate(Policy.of(learned)).reasons(history.cases) == 0).mean())
+
+
+def _uneven_labels(coverage: Ints) -> str | None:
+    """Leaving out unlabelled cases then tilts the sample towards acts or towards holds."""
+    held, acted = coverage.sum(axis=1).tolist()
+    if not held or not acted:
+        return None
+    held_rate, acted_rate = coverage[0, 1] / held, coverage[1, 1] / acted
+    pooled = coverage[:, 1].sum() / (held + acted)
+    noise = math.sqrt(pooled * (1 - pooled) * (1 / held + 1 / acted))
+    # Beyond chance, and large enough to matter: a twentieth of the higher rate.
+    differ = abs(held_rate - acted_rate) > max(3 * noise, max(held_rate, acted_rate) / 20)
+    # However few the held cases, without a label on any they would pass for being like the rest.
+    if not differ and held_rate > 0:
+        return None
+    return (
+        f"{percent(acted_rate)} of acted cases get an outcome but {percent(held_rate)} of held "
+        "ones, so outcomes are not missing at random."
+    )
