@@ -100,6 +100,8 @@ class LocalBroker:
         self.process = None
         self._jvm = jvm
         self._controller = f"127.0.0.1:{free_port()}"
+        # Further nodes, with process.roles=broker, name this as controller.quorum.voters.
+        self.voter = f"1@{self._controller}"
 
     def __enter__(self):
         return self.start()
@@ -150,6 +152,7 @@ class LocalBroker:
     def _config(self):
         extra = self.properties
         listeners = _join(f"PLAINTEXT://{self.address}", extra.get("listeners"))
+        controller = None if "process.roles" in extra else f"CONTROLLER://{self._controller}"
         advertised = extra.get("advertised.listeners", extra.get("listeners"))
         protocols = [
             f"{name}:{name}" for name in ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
@@ -157,12 +160,12 @@ class LocalBroker:
         return {
             "process.roles": "broker,controller",
             "node.id": "1",
-            "controller.quorum.voters": f"1@{self._controller}",
+            "controller.quorum.voters": self.voter,
             "controller.listener.names": "CONTROLLER",
             "log.dirs": self.directory / "data",
             **PROPERTIES,
             **extra,
-            "listeners": _join(listeners, f"CONTROLLER://{self._controller}"),
+            "listeners": _join(listeners, controller),
             "advertised.listeners": _join(f"PLAINTEXT://{self.address}", advertised),
             "listener.security.protocol.map": _join(
                 *protocols, "CONTROLLER:PLAINTEXT", extra.get("listener.security.protocol.map")

@@ -1,0 +1,63 @@
+"""Three Apache Kafka nodes, one of which dies."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from confluent_kafka.admin import NewTopic
+
+from tests.support.broker import LocalBroker
+from tests.support.deployment import Deployment, eventually
+from tests.support.events import evidence, outcome
+
+REPLICATED = {
+    "offsets.topic.replication.factor": "3",
+    "transaction.state.log.replication.factor": "3",
+    "transaction.state.log.min.isr": "2",
+}
+
+
+@pytest.mark.parametrize("own_broker", [REPLICATED], indirect=True)
+def test_a_dead_node_loses_nothing_and_stops_only_its_own_partition(
+    own_broker, with_params, tmp_path
+):
+    def node(number):
+        properties = REPLICATED | {"node.id": number, "controller.quorum.voters": own_broker.voter}
+        return LocalBroker(
+            tmp_path / f"node{number}", properties=properties | {"process.roles": "broker"}
+        )
+
+    with ExitStack() as stack, ThreadPoolExecutor() as threads:
+        _, third = threads.map(stack.enter_context, [node(2), node(3)])
+        deployment = stack.enter_context(Deployment(own_broker.address, tmp_path))
+        names = deployment.names
+        eventually(lambda: len(deployment.admin.list_topics().brokers) == 3)
+        # The last partition has no other copy, so it is left with no leader.
+        topic = NewTopic(names.evidence, 3, replica_assignment=[[1], [2], [3]])
+        deployment.admin.create_topics([topic])[names.evidence].result()
+        worker = deployment.worker(*with_params).wait_until_ready()
+        layouts = deployment.admin.list_topics().topics
+        for name in (*names.internal_topics, names.decisions):
+            assert {len(part.replicas) for part in layouts[name].partitions.values()} == {3}
+
+        def send(numbers, partition):
+            deployment.send(
+                names.evidence, [evidence(f"{n}") for n in numbers], partition=partition
+            )
+
+        send(range(10_000), 2)
+        deployment.wait_for_decisions(10_000)
+        send(range(10_000, 30_000), 0)
+        third.kill()
+        send(range(30_000, 31_000), 1)
+        deployment.wait_for_decisions(31_000, timeout=120)
+        worker.wait_until_ready()
+
+        third.start()
+        send(range(31_000, 32_000), 2)
+        deployment.send(names.outcomes, [outcome(f"{n}") for n in range(32_000)])
+        deployment.wait_for_status(cases=32_000, acts=32_000, outcomes=32_000)
+        decided = Counter(decision["case_id"] for decision in deployment.decisions())
+        assert decided == Counter(map(str, range(32_000)))
+        assert "Traceback" not in worker.log
