@@ -20,6 +20,7 @@ from grounded_decision.cases import (
 )
 from grounded_decision.events.records import (
     MAX_TEXT_CHARACTERS,
+    CaseId,
     Name,
     Text,
     Whole,
@@ -39,7 +40,7 @@ class Evidence(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class EvidenceEvent(msgspec.Struct, gc=False):
-    case_id: Name
+    case_id: CaseId
     proposed_action: Name
     evidence: Evidence
 
@@ -73,7 +74,7 @@ def decode_evidence(records: Sequence[bytes | None], fields: tuple[str, ...] = (
         len(events) * len(EVIDENCE_FIELDS),
     )
     cases = Cases(
-        strings([event.case_id for event in events]),
+        strings([f"{event.case_id}" for event in events]),
         Categories.of([event.proposed_action for event in events]),
         numbers.reshape(-1, len(EVIDENCE_FIELDS)).T,
         {
@@ -139,7 +140,7 @@ def _salvage(record: bytes | None, event_type: Any) -> Any:
         # This parser takes NaN and Infinity, which Python's own producers write.
         document = json.loads(record)
         case_id, action = document["case_id"], document.get("proposed_action")
-        case_id = msgspec.convert(str(case_id) if type(case_id) is int else case_id, Name)
+        case_id = str(msgspec.convert(case_id, CaseId))
         case_id.encode()
     except (ValueError, KeyError, RecursionError, msgspec.ValidationError):
         return None

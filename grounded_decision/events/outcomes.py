@@ -12,13 +12,13 @@ from grounded_decision.cases import (
     History,
     Ints,
 )
-from grounded_decision.events.records import Name, Text, decode_each, encode_event
+from grounded_decision.events.records import CaseId, Text, decode_each, encode_event
 
 
 class OutcomeEvent(msgspec.Struct, omit_defaults=True, gc=False):
     """An outcome or a heartbeat, which share a topic."""
 
-    case_id: Name | None = None
+    case_id: CaseId | None = None
     action_was_correct: bool | None = None
     timestamp: Text | None = None
     heartbeat: bool = False
@@ -61,7 +61,7 @@ def decode_outcomes(records: Sequence[bytes | None], arrival_ms: Ints) -> Outcom
         except ValueError as error:
             faults[position] = str(error)
             continue
-        case_ids.append(event.case_id.encode())
+        case_ids.append(f"{event.case_id}".encode())
         correct.append(event.action_was_correct)
     arrivals = np.delete(arrival_ms, [*faults, *heartbeats])
     return OutcomeBatch(

@@ -13,6 +13,8 @@ MAX_TEXT_CHARACTERS = 512
 Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARACTERS)]
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_TEXT_CHARACTERS)]
 Whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+# A whole number is read as its text, as in a history.
+CaseId = Name | Whole
 _MAGIC = (
     (b"Obj\x01", "an Avro container file"),
     (b"\x1f\x8b", "gzip inside the record; compress on the producer instead"),

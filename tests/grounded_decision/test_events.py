@@ -108,6 +108,12 @@ def test_the_nesting_limit_is_exact_and_ignores_brackets_in_text():
     assert all("nested" in cause for cause in read.faults.values())
 
 
+def test_a_whole_number_is_an_id_as_in_a_history():
+    read = decode_evidence([dumps(evidence(123)), dumps(evidence(124, "bad"))])
+    assert (read.cases.case_ids.tolist(), list(read.faults)) == (["123", "124"], [1])
+    assert one_outcome(outcome(123)).case_ids == [b"123"]
+
+
 def test_schema_registry_framing_is_named():
     read = decode_evidence([b"\x00\x00\x00\x00\x2a" + dumps(evidence("a"))])
     assert "Schema Registry" in read.faults[0]
@@ -164,7 +170,7 @@ def check_any_records(records):
             assert position not in read.faults
             assert type(score) in (int, float)
             assert score <= 0.5
-            assert (sent["proposed_action"], sent["case_id"]) == ("allow", decision["case_id"])
+            assert (sent["proposed_action"], str(sent["case_id"])) == ("allow", decision["case_id"])
     outcomes = decode_outcomes(records, np.full(len(records), ARRIVAL))
     good = [record for place, record in enumerate(records) if place not in outcomes.faults]
     sent = [json.loads(record.decode(errors="replace")) for record in good]
