@@ -73,7 +73,9 @@ def needs(
         names.settled: Need(
             ledger_partitions, "delete", max(90 * DAY_MS, 4 * window), window + HOUR_MS, True
         ),
-        names.status: Need(1, "delete", DAY_MS, _MINUTE_MS, extra=short),
+        names.status: Need(
+            1, "delete", DAY_MS, _MINUTE_MS, extra=short | {"retention.bytes": 2**26}
+        ),
         names.dead_letters: Need(1, "delete", 30 * DAY_MS, _MINUTE_MS),
     }
 

@@ -9,7 +9,7 @@ from worker.kafka.connection import Connection
 from worker.kafka.control_log import open_control_log, this_operator
 from worker.kafka.names import Names
 from worker.kafka.outbox import now_ms
-from worker.operator.overview import recent_reports
+from worker.operator.overview import running_workers
 from worker.operator.views import printable
 
 _CONFIRM_WITHIN_S = 4
@@ -55,7 +55,7 @@ async def _confirmation(connection: Connection, names: Names, offset: int) -> st
     loop = asyncio.get_running_loop()
     deadline = loop.time() + _CONFIRM_WITHIN_S
     while True:
-        workers, _ = await recent_reports(connection, names)
+        workers = await running_workers(connection, names)
         applied = {
             worker.worker: role.control_offset >= offset
             for worker in workers

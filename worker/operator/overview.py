@@ -1,5 +1,6 @@
 """One view of a deployment, gathered from Kafka alone."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -15,8 +16,8 @@ from worker.kafka.outbox import now_ms
 from worker.kafka.reading import committed_offsets, partitions_of, read_topic
 from worker.reports import REPORT_MAX_AGE_S, WORKER_REPORTS, WorkerReport
 
-# Enough status records to hear from each of a few hundred workers.
-_RECENT_REPORTS = 2000
+# For the last word of a monitor that is down.
+_REPORTS_SEARCHED = 2000
 TOTALS = ("cases", "acts", "errors", "outcomes", "alarms", "promotions")
 
 
@@ -82,24 +83,26 @@ class Overview(msgspec.Struct):
         }
 
 
-async def recent_reports(
-    connection: Connection, names: Names
-) -> tuple[list[WorkerReport], Status | None]:
-    """Each running worker's latest report, and the last status that a monitor published."""
-    latest: dict[bytes, bytes] = {}
-    values = []
-    async for record in read_topic(connection, names.status, last=_RECENT_REPORTS):
-        latest[record.key] = record.value
-        values.append(record.value)
-    reports = map(WORKER_REPORTS.decode, reversed(values))
-    status = next((role.status for report in reports for role in report.roles if role.status), None)
-    oldest_ms = now_ms() - REPORT_MAX_AGE_S * 1000
-    running = [
+async def running_workers(connection: Connection, names: Names) -> list[WorkerReport]:
+    """Each one's latest report."""
+    since_ms = now_ms() - REPORT_MAX_AGE_S * 1000
+    records = read_topic(connection, names.status, since_ms=since_ms)
+    latest = {record.key: record.value async for record in records}
+    return [
         report
-        for report in map(WORKER_REPORTS.decode, latest.values())
-        if report.at_ms >= oldest_ms and any(role.not_ready != "stopped" for role in report.roles)
+        for report in (WORKER_REPORTS.decode(latest[worker]) for worker in sorted(latest))
+        if report.at_ms >= since_ms and any(role.not_ready != "stopped" for role in report.roles)
     ]
-    return sorted(running, key=lambda report: report.worker), status
+
+
+def _status_in(reports: Iterable[WorkerReport]) -> Status | None:
+    return next((role.status for report in reports for role in report.roles if role.status), None)
+
+
+async def _last_status(connection: Connection, names: Names) -> Status | None:
+    records = read_topic(connection, names.status, last=_REPORTS_SEARCHED)
+    values = [record.value async for record in records]
+    return _status_in(map(WORKER_REPORTS.decode, reversed(values)))
 
 
 async def gather_overview(connection: Connection, names: Names) -> Overview:
@@ -113,8 +116,9 @@ async def gather_overview(connection: Connection, names: Names) -> Overview:
             for role in ("decide", "join")
             for topic in names.inputs(role)
         }
-        workers, status = await recent_reports(connection, names)
-        is_up = any(role.status for worker in workers for role in worker.roles)
+        workers = await running_workers(connection, names)
+        status = _status_in(sorted(workers, key=lambda report: -report.at_ms))
+        is_up, status = status is not None, status or await _last_status(connection, names)
         return Overview(names.app, now_ms(), control.state, status, is_up, workers, lag)
 
 
