@@ -17,7 +17,7 @@ class RoleReport(msgspec.Struct, omit_defaults=True):
     not_ready: str | None = None
     # Input is waiting and nothing has moved for a long time.
     stalled: bool = False
-    # Whether this process has seen any batch of records through.
+    # Whether this process has seen a batch through, or found nothing to read.
     has_worked: bool = False
     # The last control record applied, and the params that it left in force.
     control_offset: int = -1

@@ -211,7 +211,7 @@ class Stage:
 
     def _advance(self, batch: Batch, began: float) -> None:
         self._positions, self._paused_by = batch.ends, None
-        self._has_worked |= bool(batch.records)
+        self._has_worked |= bool(batch.records) or batch.is_all
         if batch.is_all or batch.ends != batch.starts:
             self._moved_at = time.monotonic()
         busy = self._role.has_backlog or (batch.records and not batch.is_all)

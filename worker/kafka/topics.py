@@ -66,9 +66,7 @@ def needs(
         **dict.fromkeys(names.user_topics.values(), Need(partitions)),
         names.control: Need(1, "delete", exact_partitions=True),
         # The join trims the ledger itself, as cohorts settle.
-        names.ledger: Need(
-            ledger_partitions, "delete", FOREVER, 2 * window + DAY_MS, True, trimmed
-        ),
+        names.ledger: Need(ledger_partitions, "delete", exact_partitions=True, extra=trimmed),
         names.counts: Need(1, "compact", exact_partitions=True, extra=compacted),
         names.settled: Need(
             ledger_partitions, "delete", max(90 * DAY_MS, 4 * window), window + HOUR_MS, True

@@ -10,12 +10,12 @@ from aiokafka.admin import AIOKafkaAdminClient
 from grounded_decision.errors import UserError
 from grounded_decision.learn.policy import Policy
 from grounded_decision.loop.control.options import check_silent_actions
+from grounded_decision.loop.control.records import Configure
 from grounded_decision.loop.control.settings import Settings
-from grounded_decision.loop.control.state import Configure
 from worker.config import WorkerConfig
 from worker.kafka import permissions, topics
 from worker.kafka.control_log import ControlLog, open_control_log, publish_record, this_operator
-from worker.kafka.names import LEDGER_PARTITIONS
+from worker.kafka.names import LEDGER_PARTITIONS, Names
 from worker.kafka.outbox import now_ms
 from worker.kafka.private_aiokafka import refresh_metadata
 from worker.supervisor.first_offsets import StartFrom, set_first_offsets
@@ -53,6 +53,8 @@ async def set_up(config: WorkerConfig, setup: Setup) -> WorkerConfig:
         )
         async with open_control_log(connection, names.control) as control:
             _check(config, setup, control, found)
+            if names.as_logged(control.state.topics) != names:
+                await _refuse_if_deciding(admin, names)
             await set_first_offsets(config, setup.start_from, admin, control.asker)
             await _announce(config, setup, control)
     return config
@@ -99,6 +101,16 @@ async def _refuse_lost_state(admin: AIOKafkaAdminClient, config: WorkerConfig) -
         raise UserError(
             f"The app {names.app} has run before, but has lost {', '.join(sorted(lost))}. "
             "Restore what is lost, or start afresh under a new --app."
+        )
+
+
+async def _refuse_if_deciding(admin: AIOKafkaAdminClient, names: Names) -> None:
+    """Running workers keep their topics, so decisions would be split between old and new."""
+    (response,) = await admin.describe_consumer_groups([names.group("decide")])
+    if any(group["members"] for group in response.to_object()["groups"]):
+        raise UserError(
+            f"Workers of {names.app} are running on other topics than these. "
+            "Stop them all before you change topics."
         )
 
 

@@ -119,6 +119,10 @@ def test_changes_that_would_do_harm_in_silence_are_refused(deployment, with_para
     moving.kill()
     moving.arguments[moving.arguments.index(names.evidence)] = other
     assert "Stop them all" in refusal(moving.start())
+    moving = deployment.worker(*with_params, window="60d")
+    moving.kill()
+    moving.arguments[moving.arguments.index(names.decisions)] = other
+    assert "Stop them all" in refusal(moving.start())
     deployment.admin.delete_topics([other])[other].result()
     assert deployment.decisions() == []
 
