@@ -4,8 +4,9 @@ import msgspec
 
 from grounded_decision.learn.params import LearnedParameters
 from grounded_decision.learn.policy import Policy
+from grounded_decision.loop.control.records import Configure, Publish, encode_record
 from grounded_decision.loop.control.settings import DAY_MS, Settings
-from grounded_decision.loop.control.state import Configure, ControlState, Publish, encode_record
+from grounded_decision.loop.control.state import ControlState
 
 START_MS = 20_000 * DAY_MS
 

@@ -12,7 +12,8 @@ from aiokafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
 
 from grounded_decision.errors import UserError
 from grounded_decision.learn.policy import Policy
-from grounded_decision.loop.control.state import AnyRecord, ControlState, Publish, encode_record
+from grounded_decision.loop.control.records import AnyRecord, Publish, encode_record
+from grounded_decision.loop.control.state import ControlState
 from worker.kafka.connection import Connection
 from worker.kafka.private_aiokafka import refresh_metadata
 from worker.kafka.reading import partitions_of

@@ -4,7 +4,8 @@ import asyncio
 import logging
 from functools import partial
 
-from grounded_decision.loop.control.state import AttemptFinished, ControlState, Promotion
+from grounded_decision.loop.control.records import AttemptFinished, Promotion
+from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.relearn.attempt import Attempt
 from grounded_decision.loop.relearn.steps import (
     finished_record,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from aiokafka import TopicPartition
 
-from grounded_decision.loop.control.state import Alarm
+from grounded_decision.loop.control.records import Alarm
 from grounded_decision.loop.counts import Progress
 from grounded_decision.loop.monitor.fleet import Monitor
 from worker.kafka.counts_topic import (

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.control.state import AnyRecord, ControlState, Hold
+from grounded_decision.loop.control.records import AnyRecord, Hold
+from grounded_decision.loop.control.state import ControlState
 from worker.kafka.connection import Connection
 from worker.kafka.control_log import open_control_log, this_operator
 from worker.kafka.names import Names

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from rich.console import Console
 from rich.table import Table
 
-from grounded_decision.loop.control.state import ControlState, Version
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.control.versions import Version
 from worker.operator.overview import TOTALS, Overview
 
 

@@ -21,49 +21,14 @@ from grounded_decision.learn.target import RiskMeasure, RiskTarget
 from grounded_decision.loop.control import transitions
 from grounded_decision.loop.control.lifecycle import Phase, Segment
 from grounded_decision.loop.control.records import (
-    Alarm,
     AnyRecord,
-    Approve,
-    AttemptFinished,
-    AttemptStarted,
-    Candidate,
-    Configure,
-    EpisodeOpened,
     Hold,
     MonitorRecord,
-    Promotion,
-    Publish,
-    Relearn,
-    Resume,
-    Rollback,
     decode_record,
-    encode_record,
 )
 from grounded_decision.loop.control.settings import DEFAULT_CONFIDENCE, Settings
 from grounded_decision.loop.control.versions import Version, Versions
 from grounded_decision.reasons import BIT, Reason
-
-__all__ = [
-    "Alarm",
-    "AnyRecord",
-    "Approve",
-    "AttemptFinished",
-    "AttemptStarted",
-    "Candidate",
-    "Configure",
-    "ControlState",
-    "EpisodeOpened",
-    "Hold",
-    "Promotion",
-    "Publish",
-    "Refused",
-    "Relearn",
-    "Resume",
-    "Rollback",
-    "Version",
-    "decode_record",
-    "encode_record",
-]
 
 
 class Refused(msgspec.Struct, frozen=True):

@@ -6,14 +6,9 @@ import pytest
 
 from grounded_decision.errors import NewerFormatError, UserError
 from grounded_decision.events import decode_evidence
+from grounded_decision.loop.control.records import Configure, Hold, Publish, encode_record
 from grounded_decision.loop.control.settings import Settings
-from grounded_decision.loop.control.state import (
-    Configure,
-    ControlState,
-    Hold,
-    Publish,
-    encode_record,
-)
+from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.counts import Kind
 from grounded_decision.loop.decider import Decider, in_audit_sample
 from grounded_decision.loop.ledger import ENTRIES, MAX_PACKED_BYTES, partition_entries

@@ -4,7 +4,7 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from grounded_decision.loop.control.state import Hold
+from grounded_decision.loop.control.records import Hold
 from grounded_decision.reasons import Reason
 from tests.support.control_log import policy
 from tests.support.streams import Watched

@@ -4,14 +4,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from grounded_decision.loop.control.settings import DAY_MS
-from grounded_decision.loop.control.state import (
+from grounded_decision.loop.control.records import (
     Alarm,
     Approve,
     AttemptFinished,
     AttemptStarted,
     Candidate,
-    ControlState,
     EpisodeOpened,
     Hold,
     Promotion,
@@ -22,6 +20,8 @@ from grounded_decision.loop.control.state import (
     decode_record,
     encode_record,
 )
+from grounded_decision.loop.control.settings import DAY_MS
+from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.control.transitions import RULES
 from grounded_decision.reasons import BIT, Reason
 from tests.support.control_log import START_MS, ControlLog, learned, policy

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from grounded_decision.learn.policy import Policy
-from grounded_decision.loop.control.state import Hold
+from grounded_decision.loop.control.records import Hold
 from grounded_decision.loop.counts import Kind
 from tests.support.control_log import learned, policy
 from tests.support.streams import Watched

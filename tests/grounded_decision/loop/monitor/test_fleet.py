@@ -6,8 +6,8 @@ import pytest
 
 from grounded_decision.errors import UserError
 from grounded_decision.learn.statistics import lower_confidence_bound, upper_confidence_bound
+from grounded_decision.loop.control.records import Alarm, EpisodeOpened, Relearn, Resume
 from grounded_decision.loop.control.settings import DAY_MS, SECOND_MS
-from grounded_decision.loop.control.state import Alarm, EpisodeOpened, Relearn, Resume
 from grounded_decision.loop.counts import UNSEEN_SEGMENT, Kind, Progress
 from grounded_decision.loop.monitor.fleet import Monitor
 from tests.support.control_log import START_MS, ControlLog, policy

@@ -7,7 +7,7 @@ import pytest
 from grounded_decision.cases import UNKNOWN
 from grounded_decision.learn.policy import Policy
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES
-from grounded_decision.loop.control.state import Alarm, Relearn
+from grounded_decision.loop.control.records import Alarm, Relearn
 from grounded_decision.loop.counts import Kind, SettledCases
 from grounded_decision.loop.monitor.fleet import Monitor
 from grounded_decision.loop.relearn import steps
