@@ -6,6 +6,8 @@
 import argparse
 import contextlib
 import functools
+import itertools
+import os
 import shutil
 import signal
 import socket
@@ -57,9 +59,21 @@ class BrokerUnavailable(Exception):
     """This machine lacks what a broker needs."""
 
 
+def _own_ports():
+    """Below those that the system hands out, and apart for each parallel test worker."""
+    first = 20_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw11")[2:]) % 12)
+    return itertools.cycle(first + (os.getpid() * 37 + step) % 1000 for step in range(1000))
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Not one that was given a moment ago and is still to be listened on."""
+    for port in itertools.islice(_PORTS, 1000):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 @functools.cache

@@ -167,8 +167,9 @@ async def _announce(config: WorkerConfig, setup: Setup, control: ControlLog) -> 
         settings=setup.settings,
         audit_key=state.audit_key or secrets.token_hex(16),
         topics=config.names.user_topics | ledger,
+        only_if_first="monitor" not in setup.roles,
     )
-    if (state.settings is None or "monitor" in setup.roles) and not state.refusal(configure):
+    if not state.refusal(configure):
         await control.append(configure)
     if state.settings is None:
         raise UserError(f"The control log cannot be used: {state.refusal(configure)}.")

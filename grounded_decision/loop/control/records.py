@@ -27,6 +27,8 @@ class Configure(Record, frozen=True, kw_only=True):
     settings: Settings
     audit_key: str
     topics: dict[str, str]
+    # From a worker without the monitor role, which must lose a race with one that has it.
+    only_if_first: bool = False
 
 
 class Publish(Record, frozen=True, kw_only=True):

@@ -29,6 +29,8 @@ class NoEffect(UserError):
 def _configure(state: ControlState, record: records.Configure) -> Change:
     if (state.settings, state.topics) == (record.settings, record.topics):
         raise NoEffect("these settings are already in force")
+    if record.only_if_first and state.settings is not None:
+        raise NoEffect("another worker's settings came first")
 
     def change() -> None:
         first, before = state.settings is None, state.target

@@ -10,6 +10,7 @@ from grounded_decision.loop.control.records import (
     AttemptFinished,
     AttemptStarted,
     Candidate,
+    Configure,
     EpisodeOpened,
     Hold,
     Promotion,
@@ -20,7 +21,7 @@ from grounded_decision.loop.control.records import (
     decode_record,
     encode_record,
 )
-from grounded_decision.loop.control.settings import DAY_MS
+from grounded_decision.loop.control.settings import DAY_MS, Settings
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.control.transitions import RULES
 from grounded_decision.reasons import BIT, Reason
@@ -282,3 +283,17 @@ def test_a_format_1_log_with_every_kind_of_record_still_opens():
         "rolled_back",
     ]
     assert state.segments[""].episode.opened_at_ms == START_MS + DAY_MS
+
+
+def test_a_worker_without_the_monitor_role_loses_a_race_to_configure():
+    def configure(on_alarm, only_if_first):
+        settings = Settings(outcome_window_ms=1000, on_alarm=on_alarm)
+        fields = {"at_ms": 1, "by": "run", "audit_key": "key", "topics": {}}
+        return encode_record(Configure(settings=settings, only_if_first=only_if_first, **fields))
+
+    records = [configure("continue", only_if_first=False), configure("hold", only_if_first=True)]
+    for order in (records, records[::-1]):
+        state = ControlState()
+        for offset, record in enumerate(order):
+            state.apply(offset, record)
+        assert state.settings.on_alarm == "continue"
