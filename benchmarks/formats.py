@@ -11,11 +11,11 @@ import time
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 
-from grounded_decision.cases import EVIDENCE_FIELDS
+from grounded_decision.cases.table import EVIDENCE_FIELDS
 from grounded_decision.events import decode_evidence, encode_evidence
 from grounded_decision.simulate import simulate
 from tests.support.registry import NUMBER, StandInRegistry, evidence_schema, framed, record_schema
-from worker.kafka.registry import Registry, RegistryOptions
+from worker.kafka.serde.registry import Registry, RegistryOptions
 
 
 def main():

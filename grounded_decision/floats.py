@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from grounded_decision.cases import Floats
+from grounded_decision.cases.table import Floats
 
 
 def floats(values: Sequence[float | None]) -> Floats:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision import checks
-from grounded_decision.cases import EVIDENCE_FIELDS, Bools, Cases, Floats
+from grounded_decision.cases.table import EVIDENCE_FIELDS, Bools, Cases, Floats
+from grounded_decision.policy import checks
 from grounded_decision.reasons import BIT, Reason
 
 if TYPE_CHECKING:
-    from grounded_decision.learn.policy import Policy
+    from grounded_decision.policy.policy import Policy
 
 _LOWEST, _HIGHEST = np.array([checks.RANGES[name] for name in EVIDENCE_FIELDS]).T[:, :, None]
 _BIT = {reason: np.uint16(bit) for reason, bit in BIT.items()}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 from grounded_decision.errors import UserError
 
 if TYPE_CHECKING:
-    from grounded_decision.cases import Floats
+    from grounded_decision.cases.table import Floats
 
 Node = TypeVar("Node", bound=Hashable)
 Label = TypeVar("Label", bound=Hashable)

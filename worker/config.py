@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from worker.kafka.connection import Connection
-from worker.kafka.names import Names
-from worker.kafka.registry import RegistryOptions
+from worker.kafka.client.connection import Connection
+from worker.kafka.serde.registry import RegistryOptions
+from worker.topics.names import Names
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,8 +13,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, TopicP
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from tests.support.deployment import Worker
-from worker.kafka.names import ROLES
-from worker.kafka.stage import SESSION_TIMEOUT_MS
+from worker.runtime.batch_loop import SESSION_TIMEOUT_MS
+from worker.topics.names import ROLES
 
 PARTITIONS = 6
 FREEZE_S = SESSION_TIMEOUT_MS / 1000 + 3

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.learner import peer
 from benchmarks.monitor.table import header, row
 from grounded_decision import EvidenceSnapshot, decide
-from grounded_decision.cases import EVIDENCE_FIELDS, Categories
+from grounded_decision.cases.table import EVIDENCE_FIELDS, Categories
 from grounded_decision.gate import Gate
 from grounded_decision.learn import (
     HistoricalCase,

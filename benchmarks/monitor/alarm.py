@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.monitor import peers
 from benchmarks.monitor.table import header, row
-from grounded_decision.loop.control.settings import DAY_MS
+from grounded_decision.loop.records.settings import DAY_MS
 from tests.support.streams import TARGET, Jump, cusum_threshold, year_alarms
 
 YEARS = 1000

@@ -6,7 +6,7 @@ From the checkout: python -m benchmarks.monitor.outcomes
 import numpy as np
 
 from benchmarks.monitor.table import header, row
-from grounded_decision.loop.control.settings import DAY_MS
+from grounded_decision.loop.records.settings import DAY_MS
 from tests.support.streams import days_to_alarm, delayed_stream, year_alarms
 
 RUNS = 50

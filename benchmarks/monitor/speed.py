@@ -17,8 +17,8 @@ import numpy as np
 from benchmarks.monitor.table import header, row
 from grounded_decision.history import write_history
 from grounded_decision.learn import RiskTarget, learn_policy
-from grounded_decision.loop.counts import Progress
-from grounded_decision.loop.monitor.fleet import Monitor
+from grounded_decision.loop.monitor.monitor import Monitor
+from grounded_decision.loop.records.counts import Progress
 from grounded_decision.simulate import simulate
 from tests.support.control_log import START_MS, ControlLog, policy
 from tests.support.streams import counts

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from grounded_decision.cases import Categories
+from grounded_decision.cases.table import Categories
 from grounded_decision.events import Evidence, evidence_of
 from grounded_decision.gate import Gate
 from grounded_decision.learn import RiskTarget

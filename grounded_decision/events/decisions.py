@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases import (
+from grounded_decision.cases.table import (
     Bools,
     Cases,
 )

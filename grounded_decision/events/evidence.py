@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from grounded_decision.cases import (
+from grounded_decision.cases.table import (
     EVIDENCE_FIELDS,
     Cases,
     Categories,

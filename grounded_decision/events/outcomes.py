@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 
-from grounded_decision.cases import (
+from grounded_decision.cases.table import (
     Bools,
     History,
     Ints,

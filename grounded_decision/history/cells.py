@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from grounded_decision.cases import Bools
+from grounded_decision.cases.table import Bools
 
 _ABSENT = ["", "na", "n/a", "#n/a", "null", "none", "\\n", "<na>", "nat"]
 # Spreadsheets save truth values in the language that they run in.

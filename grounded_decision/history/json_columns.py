@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from grounded_decision.cases import EVIDENCE_FIELDS
+from grounded_decision.cases.table import EVIDENCE_FIELDS
 from grounded_decision.floats import floats
 from grounded_decision.history.layout import OUTCOME_FIELDS, Column
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from grounded_decision.cases import EVIDENCE_FIELDS
+from grounded_decision.cases.field_names import check_known_when_decided, spelling
+from grounded_decision.cases.table import EVIDENCE_FIELDS
 from grounded_decision.errors import UserError
-from grounded_decision.field_names import check_known_when_decided, spelling
 
 CASE_FIELDS = ("case_id", "proposed_action", *EVIDENCE_FIELDS)
 OUTCOME = "action_was_correct"

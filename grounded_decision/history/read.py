@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 from isal import igzip, isal_zlib
 
-from grounded_decision.case_ids import seal_as_distinct
-from grounded_decision.cases import UNKNOWN, History, Ints
+from grounded_decision.cases.ids import seal_as_distinct
+from grounded_decision.cases.table import UNKNOWN, History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.history import delimited, jsonl, parquet
 from grounded_decision.history.blocks import read_blocks, read_pieces

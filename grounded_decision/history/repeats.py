@@ -4,8 +4,8 @@ import unicodedata
 
 import numpy as np
 
-from grounded_decision.case_ids import repeats
-from grounded_decision.cases import EVIDENCE_FIELDS, Categories, History, Ints
+from grounded_decision.cases.ids import repeats
+from grounded_decision.cases.table import EVIDENCE_FIELDS, Categories, History, Ints
 from grounded_decision.history.layout import RowError, shown
 
 # A column with more values than this holds ids, which may well differ by case alone.

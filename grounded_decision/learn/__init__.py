@@ -13,12 +13,9 @@ if TYPE_CHECKING:
     from grounded_decision.learn.bounded_loss import LossTest, learn_then_test
     from grounded_decision.learn.columns import history_from_columns
     from grounded_decision.learn.fingerprint import dataset_fingerprint
-    from grounded_decision.learn.grid import ParameterGrid
     from grounded_decision.learn.historical import HistoricalCase
     from grounded_decision.learn.learner import learn_parameters, learning_run
     from grounded_decision.learn.monitor import MonitorStatus, RiskMonitor
-    from grounded_decision.learn.params import LearnedParameters, LearningStatus, SplitReport
-    from grounded_decision.learn.policy import Policy
     from grounded_decision.learn.recipe import CLASSIC, WIDE, Recipe
     from grounded_decision.learn.run import CandidateTest, LearningRun
     from grounded_decision.learn.segments import PolicyRun, learn_policy, learn_segment, policy_run
@@ -29,7 +26,10 @@ if TYPE_CHECKING:
         p_value_risk_below,
         upper_confidence_bound,
     )
-    from grounded_decision.learn.target import Procedure, RiskMeasure, RiskTarget
+    from grounded_decision.policy.grid import ParameterGrid
+    from grounded_decision.policy.params import LearnedParameters, LearningStatus, SplitReport
+    from grounded_decision.policy.policy import Policy
+    from grounded_decision.policy.target import Procedure, RiskMeasure, RiskTarget
 
 __all__ = [
     "CLASSIC",
@@ -71,28 +71,28 @@ __all__ = [
 
 # Those without numpy come first, so that looking up one of their names does not load it.
 _MODULES = (
-    "statistics",
-    "target",
-    "monitor",
-    "grid",
-    "params",
-    "policy",
-    "columns",
-    "historical",
-    "fingerprint",
-    "arrays",
-    "bounded_loss",
-    "recipe",
-    "run",
-    "learner",
-    "segments",
+    "learn.statistics",
+    "policy.target",
+    "learn.monitor",
+    "policy.grid",
+    "policy.params",
+    "policy.policy",
+    "learn.columns",
+    "learn.historical",
+    "learn.fingerprint",
+    "learn.arrays",
+    "learn.bounded_loss",
+    "learn.recipe",
+    "learn.run",
+    "learn.learner",
+    "learn.segments",
 )
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (import_module(f"{__name__}.{module}") for module in _MODULES)
+    modules = (import_module(f"grounded_decision.{module}") for module in _MODULES)
     globals()[name] = next(getattr(module, name) for module in modules if hasattr(module, name))
     return globals()[name]
 

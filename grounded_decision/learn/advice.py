@@ -7,12 +7,12 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases import UNKNOWN, Bools, History
-from grounded_decision.checks import conformal_p_value, is_usual
+from grounded_decision.cases.table import UNKNOWN, Bools, History
+from grounded_decision.explain.certificate import listed, percent
 from grounded_decision.learn.calibration import CalibrationResult
-from grounded_decision.learn.explain import listed, percent
 from grounded_decision.learn.run import Candidates
 from grounded_decision.learn.tails import normal_quantile
+from grounded_decision.policy.checks import conformal_p_value, is_usual
 
 # With fewer right calibration cases than this, the history says little of an action by itself.
 _FEW_SCORES = 10

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grounded_decision import checks
-from grounded_decision.cases import Bools, Floats
+from grounded_decision.cases.table import Bools, Floats
 from grounded_decision.errors import UserError
 from grounded_decision.gate import invalid_evidence, log_sizes
 from grounded_decision.learn.historical import PastCases, as_history
+from grounded_decision.policy import checks
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from grounded_decision.cases import Bools, Floats, Ints
+from grounded_decision.cases.table import Bools, Floats, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.learn import procedures, tails
 from grounded_decision.learn.statistics import p_value_risk_below
-from grounded_decision.learn.target import Procedure, RiskTarget, check_choice, check_procedure
+from grounded_decision.policy.target import Procedure, RiskTarget, check_choice, check_procedure
 
 Bound = Literal["hoeffding", "hoeffding_bentkus", "binomial"]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grounded_decision.cases import Floats, Ints
+from grounded_decision.cases.table import Floats, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.learn.split import Part, Split
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.case_ids import repeats, seal_as_distinct
-from grounded_decision.cases import (
+from grounded_decision.cases.field_names import check_known_when_decided
+from grounded_decision.cases.ids import repeats, seal_as_distinct
+from grounded_decision.cases.table import (
     EVIDENCE_FIELDS,
     NO_TIME,
     UNKNOWN,
@@ -18,7 +19,6 @@ from grounded_decision.cases import (
     strings,
 )
 from grounded_decision.errors import UserError
-from grounded_decision.field_names import check_known_when_decided
 
 _REQUIRED = ("label_score", "proposed_action", "action_was_correct")
 _OPTIONAL = (*EVIDENCE_FIELDS[1:], "case_id", "was_acted_on")

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision import checks
-from grounded_decision.cases import Cases, Categories, Floats, Ints
+from grounded_decision.cases.table import Cases, Categories, Floats, Ints
 from grounded_decision.gate import log_sizes
 from grounded_decision.learn.calibration import CalibrationScores
-from grounded_decision.learn.grid import ParameterGrid
+from grounded_decision.policy import checks
+from grounded_decision.policy.grid import ParameterGrid
 
 # Few enough cases that a chunk's intermediate arrays stay in the processor's cache.
 _CHUNK = 1 << 14

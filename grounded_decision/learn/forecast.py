@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grounded_decision.cases import Floats, Ints
+from grounded_decision.cases.table import Floats, Ints
 from grounded_decision.learn.counting import ALPHA_AXIS
 
 # A weak prior on the model: errors grow with the score, and a graph check must show its worth.

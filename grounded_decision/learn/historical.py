@@ -8,11 +8,11 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from grounded_decision.cases import EVIDENCE_FIELDS, UNKNOWN, Floats, History
-from grounded_decision.decision import EvidenceSnapshot
+from grounded_decision.cases.table import EVIDENCE_FIELDS, UNKNOWN, Floats, History
 from grounded_decision.errors import UserError
 from grounded_decision.floats import floats
 from grounded_decision.learn.columns import history_from_columns, refuse_repeats
+from grounded_decision.policy.decision import EvidenceSnapshot
 
 # Few enough objects that they stay in the processor's cache while each field is read in turn.
 _CHUNK = 1_024

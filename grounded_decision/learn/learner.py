@@ -5,24 +5,24 @@ from fractions import Fraction
 
 import numpy as np
 
-from grounded_decision.cases import Bools, History, Ints
-from grounded_decision.checks import MARGIN_CLOSED
+from grounded_decision.cases.table import Bools, History, Ints
 from grounded_decision.learn import advice, procedures, tails
 from grounded_decision.learn.arrays import decision_line_candidates
 from grounded_decision.learn.calibration import MAX_SCORES, CalibrationScores, calibrate
 from grounded_decision.learn.counting import by_candidate, count_cells
 from grounded_decision.learn.fingerprint import dataset_fingerprint
 from grounded_decision.learn.forecast import Forecast, smoothed_errors
-from grounded_decision.learn.grid import ParameterGrid
 from grounded_decision.learn.historical import PastCases, history_to_learn_from
-from grounded_decision.learn.params import LearnedParameters, LearningStatus, SplitReport
 from grounded_decision.learn.procedures import Tests
 from grounded_decision.learn.recipe import Recipe
 from grounded_decision.learn.run import Candidates, LearningRun
 from grounded_decision.learn.sequences import classic_sequence, wide_sequence
 from grounded_decision.learn.split import Part, Split, check_seed, split_history
 from grounded_decision.learn.statistics import minimum_trials_to_certify, upper_confidence_bound
-from grounded_decision.learn.target import Procedure, RiskTarget
+from grounded_decision.policy.checks import MARGIN_CLOSED
+from grounded_decision.policy.grid import ParameterGrid
+from grounded_decision.policy.params import LearnedParameters, LearningStatus, SplitReport
+from grounded_decision.policy.target import Procedure, RiskTarget
 
 
 def learning_run(

@@ -9,7 +9,7 @@ from grounded_decision.learn.statistics import (
     minimum_trials_to_certify,
     upper_confidence_bound,
 )
-from grounded_decision.learn.target import RiskTarget
+from grounded_decision.policy.target import RiskTarget
 
 
 class MonitorStatus(StrEnum):

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from grounded_decision.cases import Bools, Floats, Ints
+from grounded_decision.cases.table import Bools, Floats, Ints
 
 # Which of these hypotheses have a p-value of at most this level.
 Passes = Callable[[Ints, Fraction], Bools]

@@ -5,12 +5,12 @@ from typing import get_args
 
 import numpy as np
 
-from grounded_decision.cases import Cases
-from grounded_decision.checks import MARGIN_OFF
+from grounded_decision.cases.table import Cases
 from grounded_decision.errors import UserError
-from grounded_decision.learn.grid import ParameterGrid
-from grounded_decision.learn.params import RecipeName
-from grounded_decision.learn.target import Procedure, check_choice, check_procedure
+from grounded_decision.policy.checks import MARGIN_OFF
+from grounded_decision.policy.grid import ParameterGrid
+from grounded_decision.policy.params import RecipeName
+from grounded_decision.policy.target import Procedure, check_choice, check_procedure
 
 _CLASSIC_GRID = ParameterGrid()
 _WIDE_GRID = replace(

@@ -7,12 +7,12 @@ from typing import overload
 
 import numpy as np
 
-from grounded_decision.cases import Bools, Floats, Ints
-from grounded_decision.learn.grid import ParameterGrid
-from grounded_decision.learn.params import LearnedParameters
+from grounded_decision.cases.table import Bools, Floats, Ints
 from grounded_decision.learn.procedures import Tests
 from grounded_decision.learn.statistics import p_value_risk_below
 from grounded_decision.learn.tails import log_tails
+from grounded_decision.policy.grid import ParameterGrid
+from grounded_decision.policy.params import LearnedParameters
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,21 +5,21 @@ from fractions import Fraction
 
 import numpy as np
 
-from grounded_decision.case_ids import repeats
-from grounded_decision.cases import Categories, History, Ints
+from grounded_decision.cases.field_names import check_known_when_decided
+from grounded_decision.cases.ids import repeats
+from grounded_decision.cases.table import Categories, History, Ints
 from grounded_decision.errors import UserError
-from grounded_decision.field_names import check_known_when_decided
 from grounded_decision.learn.calibration import MAX_SCORES
 from grounded_decision.learn.historical import PastCases, history_to_learn_from
 from grounded_decision.learn.learner import run_recipe
-from grounded_decision.learn.params import LearnedParameters
-from grounded_decision.learn.params_format import MAX_WRITTEN_BYTES
-from grounded_decision.learn.policy import MAX_SEGMENTS, Policy
 from grounded_decision.learn.recipe import WIDE, Recipe, as_recipe
 from grounded_decision.learn.run import LearningRun
 from grounded_decision.learn.split import check_seed
 from grounded_decision.learn.statistics import open_unit
-from grounded_decision.learn.target import RiskTarget
+from grounded_decision.policy.params import LearnedParameters
+from grounded_decision.policy.params_format import MAX_WRITTEN_BYTES
+from grounded_decision.policy.policy import MAX_SEGMENTS, Policy
+from grounded_decision.policy.target import RiskTarget
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from grounded_decision.cases import Bools, Ints
+from grounded_decision.cases.table import Bools, Ints
 from grounded_decision.learn.forecast import Forecast
-from grounded_decision.learn.grid import ParameterGrid
 from grounded_decision.learn.statistics import minimum_trials_to_certify
 from grounded_decision.learn.tails import log_tails, normal_quantile
-from grounded_decision.learn.target import RiskTarget
+from grounded_decision.policy.grid import ParameterGrid
+from grounded_decision.policy.target import RiskTarget
 
 _REAL_GAIN = 1.03
 

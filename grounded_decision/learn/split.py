@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases import Bools, History
+from grounded_decision.cases.table import Bools, History
 from grounded_decision.errors import UserError
 from grounded_decision.gate import invalid_evidence
 from grounded_decision.learn.recipe import Recipe

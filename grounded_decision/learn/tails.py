@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from grounded_decision.cases import Bools, Floats, Ints
+from grounded_decision.cases.table import Bools, Floats, Ints
 from grounded_decision.learn.statistics import log_of, tail_at_most
 
 _STEPS = 32

@@ -10,11 +10,14 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from grounded_decision.cases import UNKNOWN, History
+from grounded_decision.cases.table import UNKNOWN, History
 from grounded_decision.errors import UserError
-from grounded_decision.learn.policy import Policy
 from grounded_decision.loop.control.options import check_silent_actions, unknown_silent_actions
-from grounded_decision.loop.control.records import (
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.decide.decider import Decider
+from grounded_decision.loop.join import Join, MemoryStore
+from grounded_decision.loop.monitor.monitor import Monitor
+from grounded_decision.loop.records.control import (
     AnyRecord,
     Approve,
     Candidate,
@@ -22,14 +25,11 @@ from grounded_decision.loop.control.records import (
     Publish,
     encode_record,
 )
-from grounded_decision.loop.control.settings import Settings
-from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.counts import IS_ACT, SettledCases
-from grounded_decision.loop.decider import Decider
-from grounded_decision.loop.join import Join, MemoryStore
-from grounded_decision.loop.ledger import Entry, Life, Outcomes, Watermark, cohort_of
-from grounded_decision.loop.monitor.fleet import Monitor
+from grounded_decision.loop.records.counts import IS_ACT, SettledCases
+from grounded_decision.loop.records.ledger import Entry, Life, Outcomes, Watermark, cohort_of
+from grounded_decision.loop.records.settings import Settings
 from grounded_decision.loop.relearn import steps
+from grounded_decision.policy.policy import Policy
 from grounded_decision.replay.result import Bounds, Replay
 from grounded_decision.replay.schedule import Schedule
 

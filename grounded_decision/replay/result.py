@@ -8,18 +8,18 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases import UNKNOWN, Bools, Floats, History, Ints, Rows
+from grounded_decision.cases.table import UNKNOWN, Bools, Floats, History, Ints, Rows
+from grounded_decision.explain.status import percent
 from grounded_decision.gate import Gate
-from grounded_decision.learn.policy import Policy
-from grounded_decision.learn.target import RiskTarget
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES
 from grounded_decision.loop.control.options import mismatches
-from grounded_decision.loop.control.records import Alarm, AnyRecord, Certified
-from grounded_decision.loop.control.settings import Settings
 from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.monitor.advice import percent
+from grounded_decision.loop.monitor.segment_risk import share
 from grounded_decision.loop.monitor.status import Status
-from grounded_decision.loop.monitor.watch import share
+from grounded_decision.loop.records.control import Alarm, AnyRecord, Certified
+from grounded_decision.loop.records.settings import Settings
+from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.target import RiskTarget
 
 # With fewer, the upper bound says only that little is known, and would dominate a chart.
 _FEWEST_TRIALS = 100

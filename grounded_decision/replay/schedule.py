@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from grounded_decision.cases import NO_TIME, UNKNOWN, Bools, History, Ints
+from grounded_decision.cases.table import NO_TIME, UNKNOWN, Bools, History, Ints
 from grounded_decision.errors import UserError
-from grounded_decision.loop.control.settings import Settings
-from grounded_decision.loop.ledger import cohort_of
+from grounded_decision.loop.records.ledger import cohort_of
+from grounded_decision.loop.records.settings import Settings
 
 _LATEST_MS = 2**43  # the year 2248
 

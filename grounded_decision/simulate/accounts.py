@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grounded_decision import graph
-from grounded_decision.cases import Bools, Floats, Ints
+from grounded_decision.cases.table import Bools, Floats, Ints
 
 COUNTRIES = {"US": 0.4, "GB": 0.25, "DE": 0.2, "BR": 0.15}
 NO_RING = -1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from grounded_decision.cases import (
+from grounded_decision.cases.table import (
     EVIDENCE_FIELDS,
     NO_TIME,
     Cases,

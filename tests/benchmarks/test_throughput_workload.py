@@ -8,7 +8,7 @@ import pytest
 from benchmarks.throughput.workload import Workload, WrongOutput, simulate_history
 from grounded_decision.events import decode_evidence, encode_decisions
 from grounded_decision.gate import Gate
-from grounded_decision.learn.policy import Policy
+from grounded_decision.policy.policy import Policy
 
 NUMBERS = np.arange(200)
 

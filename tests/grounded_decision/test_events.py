@@ -16,7 +16,7 @@ from grounded_decision.events import (
     encode_evidence,
 )
 from grounded_decision.gate import Gate
-from grounded_decision.learn.policy import Policy
+from grounded_decision.policy.policy import Policy
 from grounded_decision.reasons import BIT, Reason
 from tests.support.events import evidence, outcome, params_document
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from grounded_decision import EvidenceSnapshot, Reason, decide
-from grounded_decision.cases import Categories
+from grounded_decision.cases.table import Categories
 from grounded_decision.gate import Gate, invalid_evidence, log_sizes
 from grounded_decision.learn import (
     HistoricalCase,

@@ -2,11 +2,11 @@
 
 import msgspec
 
-from grounded_decision.learn.params import LearnedParameters
-from grounded_decision.learn.policy import Policy
-from grounded_decision.loop.control.records import Configure, Publish, encode_record
-from grounded_decision.loop.control.settings import DAY_MS, Settings
 from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.records.control import Configure, Publish, encode_record
+from grounded_decision.loop.records.settings import DAY_MS, Settings
+from grounded_decision.policy.params import LearnedParameters
+from grounded_decision.policy.policy import Policy
 
 START_MS = 20_000 * DAY_MS
 

@@ -29,9 +29,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.broker import free_port
 from tests.support.events import heartbeat
-from worker.kafka.names import Names
+from tests.support.release import release_environment
+from worker.topics.names import Names
 
-COMMAND = [sys.executable, "-m", "worker"]
+COMMAND = [sys.executable, "-P", "-m", "worker"]
 _QUIET = {"log_level": 0, "enable.metrics.push": False}
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -48,7 +49,8 @@ def eventually(check, timeout=60, every=0.2):
 class Worker:
     """One `run`, in a process group of its own."""
 
-    def __init__(self, arguments, directory, env=None):
+    def __init__(self, arguments, directory, env=None, release=None):
+        self.release = release
         self.port, self.directory = free_port(), Path(directory)
         self.directory.mkdir(parents=True, exist_ok=True)
         self.data_dir = self.directory / "data"
@@ -63,7 +65,7 @@ class Worker:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                env=os.environ | self._env,
+                env=release_environment(self.release) | self._env,
             )
         return self
 
@@ -121,8 +123,8 @@ class Worker:
 
 
 class Deployment:
-    def __init__(self, broker, directory):
-        self.broker, self.directory = broker, Path(directory)
+    def __init__(self, broker, directory, release=None):
+        self.broker, self.directory, self.release = broker, Path(directory), release
         app = f"t{uuid.uuid4().hex[:10]}"
         self.names = Names(app, f"{app}-evidence", f"{app}-outcomes", f"{app}-decisions")
         self.workers = []
@@ -146,13 +148,15 @@ class Deployment:
         arguments = ["--broker", self.broker, "--app", self.names.app, "--outcome-window", window]
         for role, topic in self.names.user_topics.items():
             arguments += [f"--{role}-topic", topic]
-        worker = Worker([*arguments, *options], self.directory / f"w{len(self.workers)}", env)
+        directory = self.directory / f"w{len(self.workers)}"
+        worker = Worker([*arguments, *options], directory, env, self.release)
         self.workers.append(worker.start())
         return worker
 
     def command(self, *arguments, check=True, timeout=300):
         line = [*COMMAND, *map(str, arguments), "--broker", self.broker, "--app", self.names.app]
-        done = subprocess.run(line, capture_output=True, text=True, timeout=timeout)
+        env = release_environment(self.release)
+        done = subprocess.run(line, capture_output=True, text=True, timeout=timeout, env=env)
         assert done.returncode == 0 or not check, done.stderr
         return done
 

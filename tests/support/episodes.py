@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from grounded_decision.cases import (
+from grounded_decision.cases.table import (
     EVIDENCE_FIELDS,
     NO_TIME,
     UNKNOWN,
@@ -18,12 +18,12 @@ from grounded_decision.cases import (
 )
 from grounded_decision.gate import Gate
 from grounded_decision.history import read_history
-from grounded_decision.learn.policy import Policy
 from grounded_decision.learn.segments import learn_policy
-from grounded_decision.learn.target import RiskTarget
-from grounded_decision.loop.control.records import AttemptStarted, Promotion
-from grounded_decision.loop.control.settings import DAY_MS, HOUR_MS, Settings
-from grounded_decision.loop.counts import Kind, SettledCases
+from grounded_decision.loop.records.control import AttemptStarted, Promotion
+from grounded_decision.loop.records.counts import Kind, SettledCases
+from grounded_decision.loop.records.settings import DAY_MS, HOUR_MS, Settings
+from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.target import RiskTarget
 from grounded_decision.replay import replay
 from tests.support.control_log import START_MS, policy
 

@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime
 
-from grounded_decision.learn.policy import Policy
+from grounded_decision.policy.policy import Policy
 
 
 def params_document(highest_score=0.5, actions=("allow",)):

@@ -4,10 +4,10 @@ import copy
 
 import numpy as np
 
-from grounded_decision.loop.counts import IS_ACT, Kind, Label
 from grounded_decision.loop.join import Join, MemoryStore
 from grounded_decision.loop.join.archive import SETTLED
-from grounded_decision.loop.ledger import (
+from grounded_decision.loop.records.counts import IS_ACT, Kind, Label
+from grounded_decision.loop.records.ledger import (
     DECISION,
     ENTRIES,
     Decisions,

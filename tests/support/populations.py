@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from grounded_decision.cases import Categories, History
+from grounded_decision.cases.table import Categories, History
 from grounded_decision.gate import Gate
 from grounded_decision.learn import history_from_columns
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grounded_decision.loop.control.settings import DAY_MS, HOUR_MS, YEAR_MS
-from grounded_decision.loop.counts import COUNTS, Kind, Label, Progress
-from grounded_decision.loop.monitor.fleet import Monitor
+from grounded_decision.loop.monitor.monitor import Monitor
+from grounded_decision.loop.records.counts import COUNTS, Kind, Label, Progress
+from grounded_decision.loop.records.settings import DAY_MS, HOUR_MS, YEAR_MS
 from tests.support.control_log import START_MS, ControlLog, policy
 
 TARGET = 0.05

@@ -10,7 +10,7 @@ PROGRAM = """
 import logging, sys, warnings
 from worker.logs import configure_logging
 configure_logging("decide", "debug", sys.argv[1])
-logging.getLogger("worker.role").debug("A note: %s", "one\\nERROR two\\x1b[2J")
+logging.getLogger("worker.runtime.role").debug("A note: %s", "one\\nERROR two\\x1b[2J")
 for library in ("aiokafka.conn", "botocore.auth"):
     logging.getLogger(library).setLevel(logging.DEBUG)
     logging.getLogger(library).debug("s3cret")
@@ -38,7 +38,7 @@ def test_every_line_is_json_even_a_warning_or_a_crash():
     assert note == {
         "level": "debug",
         "process": "decide",
-        "logger": "worker.role",
+        "logger": "worker.runtime.role",
         "message": "A note: one\nERROR two\x1b[2J",
     }
     assert "careful" in warning["message"]

@@ -7,15 +7,15 @@ from pathlib import Path
 import pytest
 
 from grounded_decision.errors import NewerFormatError
-from grounded_decision.loop.counts import Kind, Label
 from grounded_decision.loop.join import MemoryStore
 from grounded_decision.loop.join.archive import SETTLED
-from grounded_decision.loop.monitor.fleet import Monitor
+from grounded_decision.loop.monitor.monitor import Monitor
+from grounded_decision.loop.records.counts import Kind, Label
 from tests.support.joining import START_MS, DrivenJoin, decisions, outcomes, time_passes
 from worker.join.rocks import Stores
-from worker.kafka.counts_topic import COUNTS_RECORDS, from_rows
-from worker.kafka.tenure import Note
-from worker.reports import WORKER_REPORTS
+from worker.runtime.ownership import Note
+from worker.topics.counts import COUNTS_RECORDS, from_rows
+from worker.topics.status import WORKER_REPORTS
 
 SAMPLES = Path(__file__).parents[1] / "fixtures" / "format-1"
 STORED = json.loads((SAMPLES / "internal-records.json").read_text())

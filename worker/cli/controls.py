@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.control.records import Hold, Relearn, Resume
+from grounded_decision.loop.records.control import Hold, Relearn, Resume
 from worker.cli.kafka_options import KafkaOptions
 
 MAX_NOTE_CHARACTERS = 1000
@@ -38,7 +38,7 @@ def relearn(*, kafka: KafkaOptions, segment: Segment = None) -> None:
 
 
 def submit_record(kafka: KafkaOptions, make: Callable[..., Any]) -> None:
-    from worker.kafka.failures import run_on_kafka
+    from worker.kafka.client.failures import run_on_kafka
     from worker.operator.controls import submit
 
     run_on_kafka(submit(kafka.connection(), kafka.names(), make))

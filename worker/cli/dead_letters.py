@@ -39,7 +39,7 @@ def list_dead_letters(
         Only those from this topic.
     """
     from grounded_decision.atomic import atomic_output
-    from worker.kafka.failures import run_on_kafka
+    from worker.kafka.client.failures import run_on_kafka
     from worker.operator.dead_letters import list_letters, summary
 
     if json and output:
@@ -76,7 +76,7 @@ def resend(
     file
         JSON Lines from `dead-letters list -o`, edited.
     """
-    from worker.kafka.failures import run_on_kafka
+    from worker.kafka.client.failures import run_on_kafka
     from worker.operator import dead_letters as letters
 
     options = registry.options() if registry else None

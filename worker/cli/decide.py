@@ -23,7 +23,7 @@ def decide(file: Path, *, params: Path, columns: Columns = None) -> None:
     from grounded_decision.events import encode_decisions
     from grounded_decision.gate import Gate
     from grounded_decision.history import read_history
-    from grounded_decision.learn.policy import Policy
+    from grounded_decision.policy.policy import Policy
 
     policy = Policy.load(params)
     gate = Gate(policy)

@@ -8,7 +8,7 @@ from worker.cli.kafka_options import KAFKA, KafkaOptions, SchemaRegistryOptions
 from worker.cli.monitor_options import MILLISECOND
 from worker.cli.options import Duration
 from worker.cli.run import parse_roles
-from worker.kafka.names import ROLES
+from worker.topics.names import ROLES
 
 _LABELS = {"ok": "ok", "warning": "WARN", "failure": "FAIL"}
 
@@ -46,7 +46,7 @@ def doctor(
     """
     import msgspec
 
-    from worker.kafka.failures import run_on_kafka
+    from worker.kafka.client.failures import run_on_kafka
     from worker.operator.doctor import Plan, examine
     from worker.operator.doctor_findings import Finding
     from worker.operator.views import printable

@@ -11,6 +11,6 @@ def explain(params: Path) -> None:
     params
         A file that `learn` wrote.
     """
-    from grounded_decision.learn.policy import Policy
+    from grounded_decision.policy.policy import Policy
 
     print(*Policy.load(params).explain(), sep="\n")

@@ -40,7 +40,7 @@ def feed(
         Default: the one that the app uses.
     """
     from grounded_decision.history import read_history
-    from worker.kafka.failures import run_on_kafka
+    from worker.kafka.client.failures import run_on_kafka
     from worker.operator.feed import Pace, play, what_the_app_reads
 
     connection = kafka.connection()

@@ -10,12 +10,12 @@ from cyclopts import Group, Parameter, Token
 
 from grounded_decision.errors import UserError
 from worker.cli.config import PREFIX
-from worker.kafka.names import DEFAULT_APP, Names
+from worker.topics.names import DEFAULT_APP, Names
 
 if TYPE_CHECKING:
-    from worker.kafka.connection import Connection
-    from worker.kafka.registry import RegistryOptions
-    from worker.kafka.security import Sasl, Tls
+    from worker.kafka.client.connection import Connection
+    from worker.kafka.client.security import Sasl, Tls
+    from worker.kafka.serde.registry import RegistryOptions
 
 KAFKA = Parameter(group=Group.create_ordered("Kafka"))
 SECURITY = Parameter(group=Group.create_ordered("TLS and SASL"))
@@ -87,7 +87,7 @@ class KafkaOptions:
     """For oauthbearer: a function that returns a token, called for each connection."""
 
     def connection(self) -> "Connection":
-        from worker.kafka.connection import Connection
+        from worker.kafka.client.connection import Connection
 
         sasl = self._sasl()
         connection = Connection(self.broker, self.app, self._tls(sasl is not None), sasl)
@@ -98,7 +98,7 @@ class KafkaOptions:
         return Names(self.app)
 
     def _tls(self, logs_in: bool) -> "Tls | None":
-        from worker.kafka.security import Tls
+        from worker.kafka.client.security import Tls
 
         password = _secret("tls-key-password", self.tls_key_password, self.tls_key_password_file)
         tls = _checked_tls("tls", self.tls_ca, self.tls_cert, self.tls_key, password)
@@ -109,7 +109,7 @@ class KafkaOptions:
         return tls if self.tls or logs_in or tls != Tls() else None
 
     def _sasl(self) -> "Sasl | None":
-        from worker.kafka.security import Sasl
+        from worker.kafka.client.security import Sasl
 
         password = _secret("sasl-password", self.sasl_password, self.sasl_password_file)
         login = [self.sasl_username, password]
@@ -174,7 +174,7 @@ class SchemaRegistryOptions:
     def options(self) -> "RegistryOptions | None":
         if self == SchemaRegistryOptions():
             return None
-        from worker.kafka.registry import RegistryOptions
+        from worker.kafka.serde.registry import RegistryOptions
 
         password = _secret(
             "schema-registry-password",
@@ -210,7 +210,7 @@ def _sources(option: str) -> str:
 
 
 def _secret(option: str, value: str | None, file: Path | None) -> str | None:
-    from worker.kafka.security import read_secret
+    from worker.kafka.client.security import read_secret
 
     if isinstance(value, _Typed):
         raise UserError(
@@ -230,7 +230,7 @@ def _secret(option: str, value: str | None, file: Path | None) -> str | None:
 def _checked_tls(
     prefix: str, ca: Path | None, certificate: Path | None, key: Path | None, password: str | None
 ) -> "Tls":
-    from worker.kafka.security import Tls
+    from worker.kafka.client.security import Tls
 
     if certificate is None and (key or password):
         raise UserError(f"A key needs its certificate: give --{prefix}-cert too.")

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from grounded_decision.atomic import write_atomically
 from grounded_decision.errors import UserError
-from grounded_decision.learn.target import Procedure, RiskMeasure, RiskTarget
+from grounded_decision.policy.target import Procedure, RiskMeasure, RiskTarget
 from worker.cli.options import Columns, Share
 from worker.cli.terminal import activity
 
@@ -84,7 +84,7 @@ def learn(
         if saving:
             run.policy.save(output)
         if report:
-            from grounded_decision.report.learning import learning_report
+            from grounded_decision.explain.reports.learning import learning_report
 
             doing(f"Drawing {report}")
             write_atomically(report, learning_report(run, cases.cases, history.name).encode())
@@ -106,7 +106,7 @@ def _check_outputs(history: Path, outputs: list[Path]) -> None:
 
 
 def _holds_nothing_of_value(path: Path) -> bool:
-    from grounded_decision.learn.policy import Policy
+    from grounded_decision.policy.policy import Policy
 
     try:
         return not path.is_file() or not Policy.load(path).certified

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from grounded_decision.loop.control.settings import YEAR_MS, Settings
+from grounded_decision.loop.records.settings import YEAR_MS, Settings
 from worker.cli.options import Duration, Share
 
 MILLISECOND = timedelta(milliseconds=1)

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter, Token
 
 from grounded_decision.durations import format_duration, parse_duration
-from grounded_decision.learn.target import SMALLEST_SHARE
+from grounded_decision.policy.target import SMALLEST_SHARE
 
 
 def _duration(_hint: object, tokens: Sequence[Token]) -> timedelta:

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.control.records import Approve, Rollback
+from grounded_decision.loop.records.control import Approve, Rollback
 from worker.cli.controls import Segment, submit_record
 from worker.cli.kafka_options import KafkaOptions
 
@@ -32,7 +32,7 @@ def list_versions(
     """
     import msgspec
 
-    from worker.kafka.failures import run_on_kafka
+    from worker.kafka.client.failures import run_on_kafka
     from worker.operator.controls import read_control
     from worker.operator.views import show_versions
 
@@ -56,8 +56,8 @@ def publish(file: Path, /, *, kafka: KafkaOptions) -> None:
     file
         A file from `learn`.
     """
-    from grounded_decision.learn.policy import Policy
-    from worker.kafka.control_log import publish_record
+    from grounded_decision.policy.policy import Policy
+    from worker.topics.control import publish_record
 
     policy = Policy.load(file)
     if not policy.certified:

@@ -50,7 +50,7 @@ def replay(
     from grounded_decision.atomic import write_atomically
     from grounded_decision.errors import UserError
     from grounded_decision.history import read_history
-    from grounded_decision.learn.policy import Policy
+    from grounded_decision.policy.policy import Policy
 
     settings, policy = monitor.settings(), None if params is None else Policy.load(params)
     backtest.check_start(settings, policy)
@@ -76,7 +76,7 @@ def replay(
         )
     print(msgspec.json.encode(result.summary).decode() if json else _describe(result.summary))
     if report is not None:
-        from grounded_decision.report.replay import replay_report
+        from grounded_decision.explain.reports.replay import replay_report
 
         write_atomically(report, replay_report(result, history.name).encode())
         if not json:
@@ -84,8 +84,8 @@ def replay(
 
 
 def _describe(summary: "Summary") -> str:
-    from grounded_decision.loop.monitor.advice import moment
-    from grounded_decision.replay.wording import comparison, rate, verdict
+    from grounded_decision.explain.replay import comparison, rate, verdict
+    from grounded_decision.explain.status import moment
 
     segmented = len(summary.segments) > 1
     totals = (

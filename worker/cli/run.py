@@ -10,7 +10,7 @@ from grounded_decision.errors import UserError
 from worker.cli.kafka_options import KAFKA, KafkaOptions, SchemaRegistryOptions
 from worker.cli.monitor_options import MILLISECOND, OUTCOMES, MonitorOptions
 from worker.cli.options import Duration
-from worker.kafka.names import ROLES, Names
+from worker.topics.names import ROLES, Names
 
 WORKER = Parameter(group=Group.create_ordered("Worker"), negative=())
 Partitions = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1024))]
@@ -80,9 +80,9 @@ def run(
     log_format
         Plain lines, or one JSON object a line.
     """
-    from grounded_decision.learn.policy import Policy
+    from grounded_decision.policy.policy import Policy
     from worker.config import WorkerConfig
-    from worker.kafka.failures import run_on_kafka
+    from worker.kafka.client.failures import run_on_kafka
     from worker.logs import configure_logging
     from worker.supervisor.main import supervise
     from worker.supervisor.setup import Setup

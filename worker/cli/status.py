@@ -17,7 +17,7 @@ def status(*, kafka: KafkaOptions, json: Annotated[bool, Parameter(negative=())]
     """
     import msgspec
 
-    from worker.kafka.failures import run_on_kafka
+    from worker.kafka.client.failures import run_on_kafka
     from worker.operator.overview import gather_overview
 
     overview = run_on_kafka(gather_overview(kafka.connection(), kafka.names()))

@@ -4,18 +4,18 @@ from collections import Counter
 
 import numpy as np
 
-from grounded_decision.cases import Ints
+from grounded_decision.cases.table import Ints
 from grounded_decision.events import EvidenceBatch, decode_evidence, encode_decisions
-from grounded_decision.loop.decider import INVALID, Decided, Decider
+from grounded_decision.loop.decide.decider import INVALID, Decided, Decider
 from grounded_decision.reasons import reasons_in
-from worker.kafka.dead_letters import add_dead_letter
-from worker.kafka.fetching import Batch
-from worker.kafka.ledger_writer import LedgerWriter
-from worker.kafka.outbox import Outbox, now_ms
-from worker.kafka.tenure import Position, Tenure
+from worker.kafka.client.fetching import Batch
+from worker.kafka.client.outbox import Outbox, now_ms
 from worker.metrics.catalogue import UNSEEN_SEGMENT
-from worker.reports import LATENCY_BUCKETS_S
-from worker.role import Context, Role
+from worker.runtime.ledger_writer import LedgerWriter
+from worker.runtime.ownership import Position, Tenure
+from worker.runtime.role import Context, Role
+from worker.topics.dead_letters import add_dead_letter
+from worker.topics.status import LATENCY_BUCKETS_S
 
 _BUCKETS_MS = np.array(LATENCY_BUCKETS_S) * 1000
 

@@ -11,16 +11,16 @@ from dataclasses import asdict
 import aiohttp
 from rich.console import Console
 
-from grounded_decision.cases import UNKNOWN, History
+from grounded_decision.cases.table import UNKNOWN, History
 from grounded_decision.errors import UserError
 from grounded_decision.loop.monitor.status import Status
+from worker.demo.broker import Venue, borrowed_broker, embedded_broker
 from worker.demo.readings import readings
 from worker.demo.story import Story
 from worker.demo.traffic import OUTCOME_DELAY_S, OUTCOME_WINDOW, Traffic
-from worker.demo.venue import Venue, borrowed_broker, embedded_broker
 from worker.demo.view import View
 from worker.demo.worker_process import DemoWorker, running_worker
-from worker.kafka.failures import run_on_kafka
+from worker.kafka.client.failures import run_on_kafka
 from worker.operator.feed import Pace, play
 from worker.operator.overview import TOTALS
 

@@ -11,9 +11,9 @@ from aiokafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from grounded_decision.loop.monitor.status import SegmentStatus, Status
-from worker.demo.venue import Venue
+from worker.demo.broker import Venue
 from worker.metrics.catalogue import CATALOGUE
-from worker.reports import WORKER_REPORTS
+from worker.topics.status import WORKER_REPORTS
 
 _POLL_S = 0.25
 _DECISIONS, _HOLDS = CATALOGUE["decisions"].full_name, CATALOGUE["holds"].full_name

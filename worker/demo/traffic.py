@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from grounded_decision.cases import History
+from grounded_decision.cases.table import History
 from grounded_decision.errors import UserError
-from grounded_decision.learn.policy import Policy
 from grounded_decision.learn.segments import learn_policy
-from grounded_decision.learn.target import RiskTarget
+from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.target import RiskTarget
 from grounded_decision.simulate import simulate
 
 LEARN_FROM = 3000

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from worker.cli.app import run_command
-from worker.processes import receive_orders
+from worker.runtime.processes import receive_orders
 
 if TYPE_CHECKING:
-    from grounded_decision.learn.policy import Policy
-    from worker.demo.venue import Venue
+    from grounded_decision.policy.policy import Policy
+    from worker.demo.broker import Venue
 
 _STOP_TIMEOUT_S = 5
 _LOG_LINES = 60

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from grounded_decision.events import decode_outcomes
-from grounded_decision.loop.ledger import Life, Outcomes, cohort_of
-from worker.kafka.dead_letters import add_dead_letter
-from worker.kafka.fetching import Batch
-from worker.kafka.ledger_writer import LedgerWriter
-from worker.kafka.outbox import Outbox, now_ms
-from worker.role import Context
+from grounded_decision.loop.records.ledger import Life, Outcomes, cohort_of
+from worker.kafka.client.fetching import Batch
+from worker.kafka.client.outbox import Outbox, now_ms
+from worker.runtime.ledger_writer import LedgerWriter
+from worker.runtime.role import Context
+from worker.topics.dead_letters import add_dead_letter
 
 
 class Rekeyer:

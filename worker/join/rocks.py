@@ -14,7 +14,7 @@ import rocksdict
 
 from grounded_decision.errors import UserError
 from grounded_decision.loop.join.store import Changes
-from worker.processes import RestartNeeded
+from worker.runtime.processes import RestartNeeded
 
 # With the batch in hand, these bound the process's memory, whatever is pending.
 CACHE_BYTES = 96 * 2**20

@@ -12,19 +12,19 @@ from aiokafka.admin import RecordsToDelete
 from aiokafka.errors import KafkaError
 
 from grounded_decision.errors import NewerFormatError, UserError
-from grounded_decision.loop.counts import Progress
 from grounded_decision.loop.join import Checkpoint, Join, Report
 from grounded_decision.loop.join.archive import SETTLED
 from grounded_decision.loop.join.partition import stored_offset
-from grounded_decision.loop.ledger import ENTRIES, MAX_PACKED_BYTES
+from grounded_decision.loop.records.counts import Progress
+from grounded_decision.loop.records.ledger import ENTRIES, MAX_PACKED_BYTES
 from worker.join.rekey import Rekeyer
 from worker.join.rocks import DamagedStoreError, Stores
-from worker.kafka.counts_topic import COUNTS_RECORDS, CountsRecord, PartitionProgress, to_rows
-from worker.kafka.fetching import Batch
-from worker.kafka.outbox import Outbox
-from worker.kafka.tenure import Position, Tenure
-from worker.reports import RoleReport
-from worker.role import Context, Role, not_ready
+from worker.kafka.client.fetching import Batch
+from worker.kafka.client.outbox import Outbox
+from worker.runtime.ownership import Position, Tenure
+from worker.runtime.role import Context, Role, not_ready
+from worker.topics.counts import COUNTS_RECORDS, CountsRecord, PartitionProgress, to_rows
+from worker.topics.status import RoleReport
 
 _TIDY_EVERY_S = 15
 log = logging.getLogger(__name__)

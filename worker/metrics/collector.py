@@ -14,13 +14,13 @@ from prometheus_client.metrics_core import (
 from prometheus_client.registry import Collector
 
 from grounded_decision.loop.control.lifecycle import Phase
-from grounded_decision.loop.control.records import Failure
 from grounded_decision.loop.monitor.status import RiskStatus, SegmentStatus, Status
+from grounded_decision.loop.records.control import Failure
 from grounded_decision.reasons import Reason, Verdict
-from worker.kafka.names import Names
 from worker.metrics.catalogue import CATALOGUE, PREFIX
-from worker.reports import LATENCY_BUCKETS_S
 from worker.supervisor.children import Child
+from worker.topics.names import Names
+from worker.topics.status import LATENCY_BUCKETS_S
 
 # A metric's name, its label values, and its value or None for no data.
 Sample = tuple[str, tuple[str, ...], float | None]

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from functools import partial
 
-from grounded_decision.loop.control.records import AttemptFinished, Promotion
 from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.records.control import AttemptFinished, Promotion
 from grounded_decision.loop.relearn.attempt import Attempt
 from grounded_decision.loop.relearn.steps import (
     finished_record,
@@ -14,11 +14,11 @@ from grounded_decision.loop.relearn.steps import (
     started_record,
 )
 from worker.config import WorkerConfig
-from worker.kafka.control_log import open_control_log
-from worker.kafka.outbox import now_ms
-from worker.kafka.settled import digest_settled
+from worker.kafka.client.outbox import now_ms
 from worker.logs import configure_logging
-from worker.processes import Exit, exit_status, leave, receive_orders
+from worker.runtime.processes import Exit, exit_status, leave, receive_orders
+from worker.topics.control import open_control_log
+from worker.topics.settled import digest_settled
 
 # Records are found by the clock of the worker that wrote them.
 _CLOCK_SKEW_MS = 60_000

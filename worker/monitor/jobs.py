@@ -11,9 +11,9 @@ from aiokafka.errors import KafkaError
 from grounded_decision.loop.relearn.attempt import Attempt
 from grounded_decision.loop.relearn.steps import crashed, finished_record, started_record
 from worker.config import WorkerConfig
-from worker.kafka.control_log import ControlLog
-from worker.kafka.outbox import now_ms
-from worker.processes import Exit, spawn
+from worker.kafka.client.outbox import now_ms
+from worker.runtime.processes import Exit, spawn
+from worker.topics.control import ControlLog
 
 MAX_CRASHES = 3
 _RETRY_AFTER_S = 2

@@ -7,10 +7,15 @@ from collections.abc import Iterable, Mapping
 
 from aiokafka import TopicPartition
 
-from grounded_decision.loop.control.records import Alarm
-from grounded_decision.loop.counts import Progress
-from grounded_decision.loop.monitor.fleet import Monitor
-from worker.kafka.counts_topic import (
+from grounded_decision.loop.monitor.monitor import Monitor
+from grounded_decision.loop.records.control import Alarm
+from grounded_decision.loop.records.counts import Progress
+from worker.kafka.client.fetching import Batch
+from worker.kafka.client.outbox import Outbox, now_ms
+from worker.monitor.jobs import Jobs
+from worker.runtime.ownership import Position, Tenure
+from worker.runtime.role import Context, Role, not_ready
+from worker.topics.counts import (
     COUNTS_RECORDS,
     CountsRecord,
     CountsRow,
@@ -18,12 +23,7 @@ from worker.kafka.counts_topic import (
     Snapshot,
     from_rows,
 )
-from worker.kafka.fetching import Batch
-from worker.kafka.outbox import Outbox, now_ms
-from worker.kafka.tenure import Position, Tenure
-from worker.monitor.jobs import Jobs
-from worker.reports import RoleReport
-from worker.role import Context, Role, not_ready
+from worker.topics.status import RoleReport
 
 _SNAPSHOT_EVERY_S = 10
 log = logging.getLogger(__name__)

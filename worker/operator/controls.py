@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Callable
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.control.records import AnyRecord, Hold
 from grounded_decision.loop.control.state import ControlState
-from worker.kafka.connection import Connection
-from worker.kafka.control_log import open_control_log, this_operator
-from worker.kafka.names import Names
-from worker.kafka.outbox import now_ms
+from grounded_decision.loop.records.control import AnyRecord, Hold
+from worker.kafka.client.connection import Connection
+from worker.kafka.client.outbox import now_ms
 from worker.operator.overview import running_workers
 from worker.operator.views import printable
+from worker.topics.control import open_control_log, this_operator
+from worker.topics.names import Names
 
 _CONFIRM_WITHIN_S = 4
 

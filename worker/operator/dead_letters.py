@@ -13,14 +13,14 @@ from aiokafka.errors import KafkaError
 
 from grounded_decision.errors import UserError
 from grounded_decision.events import MAX_RECORD_BYTES, name_format
-from worker.kafka.connection import Connection
-from worker.kafka.failures import as_user_error
-from worker.kafka.names import Names
-from worker.kafka.reading import read_topic
-from worker.kafka.registry import Registry, RegistryOptions
+from worker.kafka.client.connection import Connection
+from worker.kafka.client.failures import as_user_error
+from worker.kafka.client.reading import read_topic
+from worker.kafka.serde.registry import Registry, RegistryOptions
 from worker.operator.controls import read_control
 from worker.operator.validation import as_json, evidence_faults, open_registry, outcome_faults
 from worker.operator.views import printable
+from worker.topics.names import Names
 
 MAX_FILE_BYTES = 2**30
 _LISTED_AT_ONCE = 1000

@@ -10,21 +10,21 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.control.settings import DAY_MS
 from grounded_decision.loop.control.state import ControlState
-from worker.kafka import permissions, topics
-from worker.kafka.connection import Address, Connection
-from worker.kafka.failures import as_user_error
-from worker.kafka.names import LEDGER_PARTITIONS, Names
-from worker.kafka.outbox import now_ms
-from worker.kafka.private_aiokafka import refresh_metadata
-from worker.kafka.reading import committed_offsets, partitions_of, read_topic
-from worker.kafka.registry import Registry, RegistryOptions
+from grounded_decision.loop.records.settings import DAY_MS
+from worker.kafka.admin import permissions, topics
+from worker.kafka.client.connection import Address, Connection
+from worker.kafka.client.failures import as_user_error
+from worker.kafka.client.outbox import now_ms
+from worker.kafka.client.private_aiokafka import refresh_metadata
+from worker.kafka.client.reading import committed_offsets, partitions_of, read_topic
+from worker.kafka.serde.registry import Registry, RegistryOptions
 from worker.operator.controls import read_control
 from worker.operator.doctor_findings import Finding
 from worker.operator.doctor_samples import decision_faults, judge_sample
 from worker.operator.doctor_topics import check_replication, check_settings
 from worker.operator.validation import as_json, evidence_faults, open_registry, outcome_faults
+from worker.topics.names import LEDGER_PARTITIONS, Names
 
 _SAMPLE_RECORDS = 600
 _LEAST_PER_PARTITION = 10

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
 from grounded_decision.durations import format_duration
-from grounded_decision.loop.control.settings import DAY_MS
-from worker.kafka import topics
-from worker.kafka.permissions import TopicView
+from grounded_decision.loop.records.settings import DAY_MS
+from worker.kafka.admin import topics
+from worker.kafka.admin.permissions import TopicView
 from worker.operator.doctor_findings import Finding
 
 

@@ -8,14 +8,14 @@ from datetime import UTC, datetime
 
 from aiokafka import AIOKafkaProducer
 
-from grounded_decision.cases import UNKNOWN, History, Strings
+from grounded_decision.cases.table import UNKNOWN, History, Strings
 from grounded_decision.events import encode_evidence, encode_heartbeat, encode_outcomes
-from grounded_decision.loop.ledger import by_partition, pick
-from worker.kafka import topics
-from worker.kafka.connection import Connection
-from worker.kafka.control_log import open_control_log
-from worker.kafka.names import Names
-from worker.kafka.outbox import BUILDER_BYTES, Outbox, delivered
+from grounded_decision.loop.records.ledger import by_partition, pick
+from worker.kafka.admin import topics
+from worker.kafka.client.connection import Connection
+from worker.kafka.client.outbox import BUILDER_BYTES, Outbox, delivered
+from worker.topics.control import open_control_log
+from worker.topics.names import Names
 
 _HEARTBEAT_EVERY_S = 0.25
 _MAX_CASES_PER_STEP = 20_000

@@ -9,12 +9,12 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.monitor.status import Status
-from worker.kafka.connection import Connection
-from worker.kafka.control_log import open_control_log
-from worker.kafka.names import Names
-from worker.kafka.outbox import now_ms
-from worker.kafka.reading import committed_offsets, partitions_of, read_topic
-from worker.reports import REPORT_MAX_AGE_S, WORKER_REPORTS, WorkerReport
+from worker.kafka.client.connection import Connection
+from worker.kafka.client.outbox import now_ms
+from worker.kafka.client.reading import committed_offsets, partitions_of, read_topic
+from worker.topics.control import open_control_log
+from worker.topics.names import Names
+from worker.topics.status import REPORT_MAX_AGE_S, WORKER_REPORTS, WorkerReport
 
 # For the last word of a monitor that is down.
 _REPORTS_SEARCHED = 2000

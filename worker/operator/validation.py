@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager, suppress
 
 import numpy as np
 
-from grounded_decision.cases import Cases
-from grounded_decision.checks import RANGES
+from grounded_decision.cases.table import Cases
 from grounded_decision.events import decode_evidence, decode_outcomes
 from grounded_decision.gate import invalid_evidence
-from worker.kafka.registry import Registry, RegistryOptions, RegistryUnavailable
+from grounded_decision.policy.checks import RANGES
+from worker.kafka.serde.registry import Registry, RegistryOptions, RegistryUnavailable
 
 Values = list[bytes | None]
 

@@ -11,8 +11,8 @@ import msgspec
 
 from grounded_decision.errors import UserError
 from worker.config import WorkerConfig
-from worker.processes import Exit, spawn
-from worker.reports import REPORT_MAX_AGE_S, RoleReport
+from worker.runtime.processes import Exit, spawn
+from worker.topics.status import REPORT_MAX_AGE_S, RoleReport
 
 # This many crashes within the time end the worker: it must not stay up half dead.
 MAX_CRASHES, CRASH_MEMORY_S = 5, 120
@@ -88,7 +88,9 @@ class Child:
             self._process.kill()
 
     async def _run_once(self) -> int:
-        process = self._process = await spawn("worker.role_process", (self.role, self._config))
+        process = self._process = await spawn(
+            "worker.supervisor.role_process", (self.role, self._config)
+        )
         assert process.stdout is not None
         self._had_partitions = self._has_worked = False
         if self._stopping.is_set():

@@ -8,7 +8,7 @@ from aiokafka.errors import CommitFailedError
 
 from grounded_decision.errors import UserError
 from worker.config import WorkerConfig
-from worker.kafka.reading import committed_offsets
+from worker.kafka.client.reading import committed_offsets
 
 StartFrom = Literal["earliest", "latest"] | None
 

@@ -10,9 +10,9 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from worker.config import WorkerConfig
-from worker.kafka.outbox import now_ms
-from worker.reports import WORKER_REPORTS, RoleReport, WorkerReport
+from worker.kafka.client.outbox import now_ms
 from worker.supervisor.children import Child
+from worker.topics.status import WORKER_REPORTS, RoleReport, WorkerReport
 
 # When nothing changes but the time.
 _AT_LEAST_EVERY_S = 3

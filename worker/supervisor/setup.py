@@ -8,17 +8,17 @@ from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from grounded_decision.errors import UserError
-from grounded_decision.learn.policy import Policy
 from grounded_decision.loop.control.options import check_silent_actions
-from grounded_decision.loop.control.records import Configure
-from grounded_decision.loop.control.settings import Settings
+from grounded_decision.loop.records.control import Configure
+from grounded_decision.loop.records.settings import Settings
+from grounded_decision.policy.policy import Policy
 from worker.config import WorkerConfig
-from worker.kafka import permissions, topics
-from worker.kafka.control_log import ControlLog, open_control_log, publish_record, this_operator
-from worker.kafka.names import LEDGER_PARTITIONS, Names
-from worker.kafka.outbox import now_ms
-from worker.kafka.private_aiokafka import refresh_metadata
+from worker.kafka.admin import permissions, topics
+from worker.kafka.client.outbox import now_ms
+from worker.kafka.client.private_aiokafka import refresh_metadata
 from worker.supervisor.first_offsets import StartFrom, set_first_offsets
+from worker.topics.control import ControlLog, open_control_log, publish_record, this_operator
+from worker.topics.names import LEDGER_PARTITIONS, Names
 
 log = logging.getLogger(__name__)
 

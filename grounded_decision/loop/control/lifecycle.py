@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from grounded_decision.learn.params import LearnedParameters
-from grounded_decision.loop.control.records import Alarm, AttemptFinished, AttemptStarted, Candidate
+from grounded_decision.loop.records.control import Alarm, AttemptFinished, AttemptStarted, Candidate
+from grounded_decision.policy.params import LearnedParameters
 
 LARGEST_SAMPLE = 10**6
 # Attempt k learns from SAMPLE_SIZES[k - 1] cases. The 36th reaches the cap.

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from grounded_decision.errors import UserError
-from grounded_decision.learn.policy import Policy
-from grounded_decision.loop.control.settings import Settings
+from grounded_decision.loop.records.settings import Settings
+from grounded_decision.policy.policy import Policy
 
 
 def check_silent_actions(settings: Settings, policy: Policy | None) -> None:

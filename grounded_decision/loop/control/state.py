@@ -16,18 +16,18 @@ from collections.abc import Callable
 import msgspec
 
 from grounded_decision.errors import NewerFormatError, UserError
-from grounded_decision.learn.policy import Policy
-from grounded_decision.learn.target import RiskMeasure, RiskTarget
 from grounded_decision.loop.control import transitions
 from grounded_decision.loop.control.lifecycle import Phase, Segment
-from grounded_decision.loop.control.records import (
+from grounded_decision.loop.control.versions import Version, Versions
+from grounded_decision.loop.records.control import (
     AnyRecord,
     Hold,
     MonitorRecord,
     decode_record,
 )
-from grounded_decision.loop.control.settings import DEFAULT_CONFIDENCE, Settings
-from grounded_decision.loop.control.versions import Version, Versions
+from grounded_decision.loop.records.settings import DEFAULT_CONFIDENCE, Settings
+from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.target import RiskMeasure, RiskTarget
 from grounded_decision.reasons import BIT, Reason
 
 

@@ -10,14 +10,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from grounded_decision.errors import UserError
-from grounded_decision.learn.policy import Policy
-from grounded_decision.loop.control import records
 from grounded_decision.loop.control.lifecycle import Cause, Episode, Segment
 from grounded_decision.loop.control.versions import Origin, full_fingerprint
+from grounded_decision.loop.records import control as records
+from grounded_decision.policy.policy import Policy
 
 if TYPE_CHECKING:
-    from grounded_decision.learn.params import LearnedParameters
     from grounded_decision.loop.control.state import ControlState
+    from grounded_decision.policy.params import LearnedParameters
 
 Change = Callable[[], None]
 

@@ -5,8 +5,8 @@ from typing import Literal
 import msgspec
 
 from grounded_decision.errors import UserError
-from grounded_decision.learn.policy import Policy
-from grounded_decision.loop.control.records import Record
+from grounded_decision.loop.records.control import Record
+from grounded_decision.policy.policy import Policy
 
 # Every process holds these in memory. Older versions stay listed, and in the log.
 ROLLBACK_DEPTH = 200

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from grounded_decision.cases import NO_TIME, UNKNOWN, History, Ints
-from grounded_decision.loop.counts import IS_ACT, Label, SettledCases
+from grounded_decision.cases.table import NO_TIME, UNKNOWN, History, Ints
 from grounded_decision.loop.join.pairing import UNDECIDED, read_cases
 from grounded_decision.loop.join.store import EXPIRING_PREFIX, PENDING_PREFIX, Changes, Store
-from grounded_decision.loop.ledger import Decisions
-from grounded_decision.loop.stored import Codec
+from grounded_decision.loop.records.codec import Codec
+from grounded_decision.loop.records.counts import IS_ACT, Label, SettledCases
+from grounded_decision.loop.records.ledger import Decisions
 
 # Bounds the memory and the pause of one step, however much settles at once.
 CASES_PER_STEP = 50_000

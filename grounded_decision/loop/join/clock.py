@@ -2,7 +2,7 @@
 
 import msgspec
 
-from grounded_decision.loop.ledger import Life, Watermark
+from grounded_decision.loop.records.ledger import Life, Watermark
 
 SOURCES = ("evidence", "outcomes")
 _MAX_WAITING_SIGNS = 64

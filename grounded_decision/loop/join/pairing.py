@@ -5,12 +5,12 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases import Ints
-from grounded_decision.loop.counts import IS_ACT, Kind, Label
+from grounded_decision.cases.table import Ints
 from grounded_decision.loop.join.clock import SettlingClock
 from grounded_decision.loop.join.store import Changes, Store
 from grounded_decision.loop.join.tally import NO_ACTIVATION, Tally, as_bytes
-from grounded_decision.loop.ledger import Decisions, Outcomes, pick
+from grounded_decision.loop.records.counts import IS_ACT, Kind, Label
+from grounded_decision.loop.records.ledger import Decisions, Outcomes, pick
 
 # What is stored under a case's id. `first_offset` is at or before its first ledger entry.
 CASE = np.dtype(

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from grounded_decision.loop.counts import Counts, Progress
 from grounded_decision.loop.join.archive import Archive, Archived, Settled, Waiting
 from grounded_decision.loop.join.clock import SettlingClock
 from grounded_decision.loop.join.pairing import Pairing
 from grounded_decision.loop.join.store import HEADER_KEY, Changes, Store
 from grounded_decision.loop.join.tally import Tally
-from grounded_decision.loop.ledger import Decisions, Entry, Outcomes
-from grounded_decision.loop.stored import Codec
+from grounded_decision.loop.records.codec import Codec
+from grounded_decision.loop.records.counts import Counts, Progress
+from grounded_decision.loop.records.ledger import Decisions, Entry, Outcomes
 
 
 class Checkpoint(msgspec.Struct, frozen=True):

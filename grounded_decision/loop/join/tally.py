@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases import Bools, Ints
-from grounded_decision.loop.counts import COUNTS, Counts, Label
+from grounded_decision.cases.table import Bools, Ints
 from grounded_decision.loop.join.store import TALLY_PREFIX, Changes, Store
+from grounded_decision.loop.records.counts import COUNTS, Counts, Label
 
 # `needs_from` is the first ledger offset on which the slot's counts depend.
 # `changed_by` is the offset that the join had reached when they last changed.

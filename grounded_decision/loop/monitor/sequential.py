@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from grounded_decision.cases import Floats, Ints
+from grounded_decision.cases.table import Floats, Ints
 
 RHO = np.array([1.1, 1.25, 1.5, 2, 3, 5])
 

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from grounded_decision.cases import Ints
+from grounded_decision.cases.table import Ints
 from grounded_decision.errors import NewerFormatError, UserError
+from grounded_decision.loop.monitor.segment_risk import Watch
 from grounded_decision.loop.monitor.tally import COLUMNS
-from grounded_decision.loop.monitor.watch import Watch
 
 FORMAT = 1
 

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from grounded_decision.cases import Ints
+from grounded_decision.cases.table import Ints
+from grounded_decision.explain import remedies as remedy
+from grounded_decision.explain import status as advice
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES, Phase, Segment
 from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.monitor import advice, remedy
-from grounded_decision.loop.monitor.feed import Feed
+from grounded_decision.loop.monitor.outcome_health import Feed
+from grounded_decision.loop.monitor.segment_risk import Measured, share
 from grounded_decision.loop.monitor.status import EpisodeStatus, RiskStatus, SegmentStatus, Status
 from grounded_decision.loop.monitor.tally import ACTS, CASES, ERRORS, OUTCOMES, counted, labelled
-from grounded_decision.loop.monitor.watch import Measured, share
 
 _WORST_FIRST: tuple[RiskStatus, ...] = get_args(RiskStatus)
 

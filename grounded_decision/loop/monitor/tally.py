@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from grounded_decision.cases import Floats, Ints, Rows
-from grounded_decision.loop.counts import IS_ACT, UNSEEN_SEGMENT, Counts, Kind, Label
+from grounded_decision.cases.table import Floats, Ints, Rows
+from grounded_decision.loop.records.counts import IS_ACT, UNSEEN_SEGMENT, Counts, Kind, Label
 
 # The columns of a tally. The first six divide the cases that count as evidence.
 RIGHT, SILENT, WRONG, MISSING, HELD_LABELLED, HELD_MISSING = range(6)

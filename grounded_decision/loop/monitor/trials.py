@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from grounded_decision.cases import Floats, Ints
-from grounded_decision.loop.control.settings import Settings
+from grounded_decision.cases.table import Floats, Ints
 from grounded_decision.loop.monitor.tally import (
     HELD_LABELLED,
     HELD_MISSING,
@@ -16,6 +15,7 @@ from grounded_decision.loop.monitor.tally import (
     labelled,
 )
 from grounded_decision.loop.monitor.window import newest
+from grounded_decision.loop.records.settings import Settings
 
 # A settled row is a tally's first six columns and then its thinned holds, in parts of a case.
 _THINNED, _PARTS = 6, 2**16

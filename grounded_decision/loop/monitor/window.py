@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from grounded_decision.cases import Floats, Ints
+from grounded_decision.cases.table import Floats, Ints
 from grounded_decision.loop.monitor.tally import COLUMNS
 
 Weigh = Callable[[Ints], Floats | Ints]

@@ -6,11 +6,11 @@ from zlib import crc32
 
 import msgspec
 
-from grounded_decision.learn.target import RiskTarget
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES, Segment
-from grounded_decision.loop.control.records import Failure
-from grounded_decision.loop.control.settings import Settings
 from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.records.control import Failure
+from grounded_decision.loop.records.settings import Settings
+from grounded_decision.policy.target import RiskTarget
 
 
 class Attempt(msgspec.Struct, frozen=True, kw_only=True):

@@ -5,23 +5,23 @@ from dataclasses import replace
 
 import msgspec
 
-from grounded_decision.cases import History, Ints
+from grounded_decision.cases.table import History, Ints
 from grounded_decision.errors import UserError
+from grounded_decision.explain.status import percent
 from grounded_decision.gate import Gate
-from grounded_decision.learn.params import LearnedParameters
-from grounded_decision.learn.policy import Policy
 from grounded_decision.learn.segments import learn_segment
 from grounded_decision.loop.control.options import unknown_clusters
-from grounded_decision.loop.control.records import (
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.records.control import (
     AttemptFinished,
     AttemptStarted,
     Candidate,
     Promotion,
 )
-from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.monitor.advice import percent
 from grounded_decision.loop.relearn.attempt import Attempt, Result
 from grounded_decision.loop.relearn.sample import Sample, select_sample
+from grounded_decision.policy.params import LearnedParameters
+from grounded_decision.policy.policy import Policy
 
 __all__ = [
     "Attempt",

@@ -7,7 +7,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from grounded_decision.cases import NO_TIME, UNKNOWN
+from grounded_decision.cases.table import NO_TIME, UNKNOWN
 from grounded_decision.errors import UserError
 from grounded_decision.gate import invalid_evidence
 from grounded_decision.history import read_history

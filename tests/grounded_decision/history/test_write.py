@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from grounded_decision.cases import NO_TIME, Cases, Categories, History, strings
+from grounded_decision.cases.table import NO_TIME, Cases, Categories, History, strings
 from grounded_decision.errors import UserError
 from grounded_decision.gate import invalid_evidence
 from grounded_decision.history import read_history, write_history

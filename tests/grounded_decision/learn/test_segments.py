@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from grounded_decision.cases import Categories
+from grounded_decision.cases.table import Categories
 from grounded_decision.errors import UserError
 from grounded_decision.gate import Gate
 from grounded_decision.learn import WIDE, RiskTarget, learn_policy, learn_segment, policy_run

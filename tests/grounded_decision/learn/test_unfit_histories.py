@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from grounded_decision.cases import UNKNOWN, History
+from grounded_decision.cases.table import UNKNOWN, History
 from grounded_decision.errors import UserError
 from grounded_decision.history import read_history, write_history
 from grounded_decision.learn import (

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from grounded_decision.cases import NO_TIME, UNKNOWN
+from grounded_decision.cases.table import NO_TIME, UNKNOWN
 from grounded_decision.errors import UserError
-from grounded_decision.learn.policy import Policy
-from grounded_decision.loop.control.settings import DAY_MS, HOUR_MS, Settings
+from grounded_decision.explain.reports.replay_charts import Timeline
+from grounded_decision.loop.records.settings import DAY_MS, HOUR_MS, Settings
+from grounded_decision.policy.policy import Policy
 from grounded_decision.replay import replay
-from grounded_decision.report.replay_charts import Timeline
 from tests.support.control_log import policy
 from tests.support.episodes import (
     SHARED_HISTORIES,

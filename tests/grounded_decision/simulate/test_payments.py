@@ -6,8 +6,8 @@ import pytest
 from grounded_decision.errors import UserError
 from grounded_decision.gate import Gate, invalid_evidence
 from grounded_decision.learn import RiskTarget
-from grounded_decision.learn.policy import Policy
 from grounded_decision.learn.segments import learn_policy, learn_segment
+from grounded_decision.policy.policy import Policy
 from grounded_decision.simulate import simulate
 from tests.support.histories import contents
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
 
-from worker.kafka.outbox import Outbox
+from worker.kafka.client.outbox import Outbox
 
 WIRES = Path(os.environ["TRIPWIRES"])
 # Whether the latest outbox has decisions, and not just a watermark.
@@ -59,6 +59,6 @@ trip_before("begin_transaction")
 trip_before("commit_transaction")
 logging.getLogger("__main__").addFilter(trip_at_log)
 if "STALLED_AFTER_S" in os.environ:
-    from worker.kafka import stage
+    from worker.runtime import batch_loop
 
-    stage.STALLED_AFTER_S = int(os.environ["STALLED_AFTER_S"])
+    batch_loop.STALLED_AFTER_S = int(os.environ["STALLED_AFTER_S"])

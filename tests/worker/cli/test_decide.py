@@ -5,7 +5,7 @@ import pytest
 
 from grounded_decision.events import decode_evidence, encode_decisions
 from grounded_decision.gate import Gate
-from grounded_decision.learn.policy import Policy
+from grounded_decision.policy.policy import Policy
 
 
 @pytest.fixture(autouse=True)

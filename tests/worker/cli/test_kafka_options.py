@@ -8,9 +8,9 @@ from tests.support.broker import free_port
 from tests.support.secured import KEY_PASSWORD, Authority
 from worker.cli.app import run_command
 from worker.cli.kafka_options import KafkaOptions, SchemaRegistryOptions
-from worker.kafka import connection as module
-from worker.kafka import sockets
-from worker.kafka.connection import Connection
+from worker.kafka.client import connection as module
+from worker.kafka.client import sockets
+from worker.kafka.client.connection import Connection
 
 SCRAM = "--sasl-mechanism scram-sha-512 --sasl-username app"
 

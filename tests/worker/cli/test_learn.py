@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from grounded_decision.cases import UNKNOWN
+from grounded_decision.cases.table import UNKNOWN
 from grounded_decision.history import write_history
 from grounded_decision.learn import RiskTarget
-from grounded_decision.learn.policy import Policy
 from grounded_decision.learn.segments import learn_policy
+from grounded_decision.policy.policy import Policy
 from grounded_decision.simulate import simulate
 
 

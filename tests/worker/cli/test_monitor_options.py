@@ -1,6 +1,6 @@
 from cyclopts import App
 
-from grounded_decision.loop.control.settings import DAY_MS, YEAR_MS, Settings
+from grounded_decision.loop.records.settings import DAY_MS, YEAR_MS, Settings
 from worker.cli.monitor_options import MonitorOptions
 
 

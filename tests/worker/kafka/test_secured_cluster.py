@@ -22,9 +22,10 @@ from tests.support.secured import (
 )
 from worker.cli.app import run_command
 from worker.cli.kafka_options import KafkaOptions
-from worker.kafka import permissions, sockets
-from worker.kafka.names import ROLES
-from worker.kafka.permissions import Grant
+from worker.kafka.admin import permissions
+from worker.kafka.admin.permissions import Grant
+from worker.kafka.client import sockets
+from worker.topics.names import ROLES
 
 pytestmark = pytest.mark.kafka
 NEVER_RUN = "nothing.control does not exist"

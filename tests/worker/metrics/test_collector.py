@@ -4,17 +4,17 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from grounded_decision.loop.control.records import Hold
+from grounded_decision.loop.records.control import Hold
 from grounded_decision.reasons import Reason
 from tests.support.control_log import policy
 from tests.support.streams import Watched
 from worker.config import WorkerConfig
-from worker.kafka.connection import Connection
-from worker.kafka.names import ROLES, Names
+from worker.kafka.client.connection import Connection
 from worker.metrics.catalogue import CATALOGUE, PREFIX, UNSEEN_SEGMENT
 from worker.metrics.collector import WorkerCollector
-from worker.reports import RoleReport
 from worker.supervisor.children import Child
+from worker.topics.names import ROLES, Names
+from worker.topics.status import RoleReport
 
 CONFIG = WorkerConfig(
     connection=Connection("127.0.0.1:9", "pay"),

@@ -2,7 +2,7 @@
 
 import json
 
-from grounded_decision.learn.policy import Policy
+from grounded_decision.policy.policy import Policy
 from tests.support.deployment import eventually
 from tests.support.events import evidence, write_params
 

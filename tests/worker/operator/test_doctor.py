@@ -9,8 +9,8 @@ from tests.support.deployment import eventually
 from tests.support.events import evidence, heartbeat, outcome
 from tests.support.registry import StandInRegistry, evidence_schema
 from worker.cli.app import run_command
-from worker.kafka.permissions import TopicView
-from worker.kafka.topics import Found
+from worker.kafka.admin.permissions import TopicView
+from worker.kafka.admin.topics import Found
 from worker.operator.doctor_samples import judge_sample
 from worker.operator.doctor_topics import check_replication
 from worker.operator.validation import evidence_faults

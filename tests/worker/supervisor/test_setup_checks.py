@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.control.settings import DAY_MS, Settings
+from grounded_decision.loop.records.settings import DAY_MS, Settings
 from tests.support.control_log import ControlLog, policy
 from worker.supervisor.setup import _check
 

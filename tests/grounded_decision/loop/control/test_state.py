@@ -4,7 +4,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from grounded_decision.loop.control.records import (
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.control.transitions import RULES
+from grounded_decision.loop.records.control import (
     Alarm,
     Approve,
     AttemptFinished,
@@ -21,9 +23,7 @@ from grounded_decision.loop.control.records import (
     decode_record,
     encode_record,
 )
-from grounded_decision.loop.control.settings import DAY_MS, Settings
-from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.control.transitions import RULES
+from grounded_decision.loop.records.settings import DAY_MS, Settings
 from grounded_decision.reasons import BIT, Reason
 from tests.support.control_log import START_MS, ControlLog, learned, policy
 

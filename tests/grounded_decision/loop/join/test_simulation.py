@@ -6,7 +6,7 @@ import pytest
 
 from grounded_decision.loop.join import MemoryStore, archive
 from grounded_decision.loop.join.partition import stored_offset
-from grounded_decision.loop.ledger import Life
+from grounded_decision.loop.records.ledger import Life
 from tests.support.joining import (
     START_MS,
     WINDOW_MS,

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from grounded_decision.cases import strings
-from grounded_decision.loop.control.settings import DAY_MS, HOUR_MS
-from grounded_decision.loop.decider import Decider
+from grounded_decision.cases.table import strings
+from grounded_decision.loop.decide.decider import Decider
 from grounded_decision.loop.join import Join, MemoryStore
-from grounded_decision.loop.ledger import Life, Outcomes, Watermark, cohort_of
-from grounded_decision.loop.monitor.fleet import Monitor
+from grounded_decision.loop.monitor.monitor import Monitor
+from grounded_decision.loop.records.ledger import Life, Outcomes, Watermark, cohort_of
+from grounded_decision.loop.records.settings import DAY_MS, HOUR_MS
 from tests.support.control_log import ControlLog, policy
 from tests.support.episodes import scored_cases
 

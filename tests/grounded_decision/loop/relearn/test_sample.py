@@ -5,12 +5,12 @@ import msgspec
 import numpy as np
 import pytest
 
-from grounded_decision.cases import UNKNOWN, strings
-from grounded_decision.learn.target import RiskTarget
-from grounded_decision.loop.control.settings import DAY_MS, Settings
-from grounded_decision.loop.counts import Kind
+from grounded_decision.cases.table import UNKNOWN, strings
+from grounded_decision.loop.records.counts import Kind
+from grounded_decision.loop.records.settings import DAY_MS, Settings
 from grounded_decision.loop.relearn.attempt import Attempt
 from grounded_decision.loop.relearn.sample import select_sample, settled_history
+from grounded_decision.policy.target import RiskTarget
 from tests.support.episodes import scored_history, settled
 
 SETTINGS = Settings(outcome_window_ms=DAY_MS)

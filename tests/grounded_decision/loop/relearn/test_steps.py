@@ -4,13 +4,13 @@ import msgspec
 import numpy as np
 import pytest
 
-from grounded_decision.cases import UNKNOWN
-from grounded_decision.learn.policy import Policy
+from grounded_decision.cases.table import UNKNOWN
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES
-from grounded_decision.loop.control.records import Alarm, Relearn
-from grounded_decision.loop.counts import Kind, SettledCases
-from grounded_decision.loop.monitor.fleet import Monitor
+from grounded_decision.loop.monitor.monitor import Monitor
+from grounded_decision.loop.records.control import Alarm, Relearn
+from grounded_decision.loop.records.counts import Kind, SettledCases
 from grounded_decision.loop.relearn import steps
+from grounded_decision.policy.policy import Policy
 from tests.support.control_log import START_MS, policy
 from tests.support.episodes import WORLDS, scored_history, settled
 from tests.support.streams import Watched

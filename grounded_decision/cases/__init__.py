@@ -1,0 +1,1 @@
+"""The schema of a case, and the table that holds many."""

@@ -1,0 +1,133 @@
+"""The status in plain sentences: why cases are held, what is awaited, and what to do."""
+
+from datetime import UTC, datetime, timedelta
+
+from grounded_decision.durations import format_duration
+from grounded_decision.loop.control.lifecycle import Segment
+from grounded_decision.loop.control.options import mismatches
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.monitor.outcome_health import Feed
+from grounded_decision.loop.monitor.status import EpisodeStatus
+
+_COMMON = 0.01
+
+
+def moment(at_ms: int) -> str:
+    return datetime.fromtimestamp(at_ms // 1000, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def on_fleet(control: ControlState, feed: Feed, cases: int, outcomes: int) -> list[str]:
+    notes = []
+    settings, policy, target = control.settings, control.policy, control.target
+    if control.newer_format:
+        notes.append(
+            f"Everything is held: control record {control.newer_format.offset} cannot be read, "
+            f"because {control.newer_format.why}."
+        )
+    elif control.refused and control.refused[-1].offset > control.activation:
+        last = control.refused[-1]
+        notes.append(f"Control record {last.offset} was refused: {last.why.rstrip('.')}.")
+    if policy and target and policy.target.max_risk > target.max_risk:
+        notes.append(
+            f"The params were learned for {percent(policy.target.max_risk)}, so they do not "
+            f"certify --max-risk {percent(target.max_risk)}. Publish params that do."
+        )
+    if settings:
+        notes += mismatches(settings, policy)
+    if feed.stale:
+        notes.append(f"The bounds are out of date and nothing is settling: {_stale_cause(feed)}")
+    if settings and settings.silence_means_correct and cases and not feed.heartbeats:
+        notes.append(
+            "--silence-means-correct needs heartbeats on the outcomes topic, and none has come. "
+            'Send {"heartbeat": true, "complete_through": TIME} regularly.'
+        )
+    received = outcomes + feed.late_outcomes + feed.unmatched_outcomes
+    if feed.late_outcomes > _COMMON * received:
+        notes.append(
+            f"{feed.late_outcomes:,} outcomes came after their cohort had settled and were not "
+            "counted. Lengthen --outcome-window."
+        )
+    if feed.unmatched_outcomes > _COMMON * received:
+        notes.append(
+            f"{feed.unmatched_outcomes:,} outcomes matched no decision. Check that both topics "
+            "spell case_id alike, and that --outcome-window is long enough."
+        )
+    return notes
+
+
+def _stale_cause(feed: Feed) -> str:
+    if feed.join_is_behind:
+        return "the join, or a worker that writes to it, is down or lagging."
+    if feed.silence_ms is None:
+        return "no outcome has ever arrived. Check the outcomes topic and what writes to it."
+    sign = "a heartbeat" if feed.heartbeats else "an outcome"
+    return f"the outcome feed has gone too long without {sign}. Check what writes to it."
+
+
+def on_segment(control: ControlState, segment: Segment, episode: EpisodeStatus | None) -> list[str]:
+    return _on_holding(control, segment) + _on_relearning(control, segment, episode)
+
+
+def _on_holding(control: ControlState, segment: Segment) -> list[str]:
+    notes = []
+    settings, target = control.settings, control.target
+    if hold := control.operator_hold(segment.name):
+        note = f" ({hold.note})" if hold.note else ""
+        notes.append(
+            f"Held by {hold.by} since {moment(hold.at_ms)}{note}. `resume` lifts the hold."
+        )
+    if segment.alarm and settings and target:
+        effect = "Holding" if settings.on_alarm == "hold" else "Alarm, with --on-alarm continue"
+        notes.append(
+            f"{effect}: at {moment(segment.alarm.at_ms)} the error rate was shown to be at least "
+            f"{percent(segment.alarm.lower_bound)}, against a target of "
+            f"{percent(target.max_risk)}. New params end the alarm; so does "
+            f"{'a second ' if hold else ''}`resume`, which keeps the params that raised it."
+        )
+    elif target is None:
+        notes.append(
+            "Holding: there are no params and no target. Publish params, or run with --max-risk."
+        )
+    elif not control.certified(segment.name):
+        notes.append("Holding: there are no certified params yet.")
+    return notes
+
+
+def _on_relearning(
+    control: ControlState, segment: Segment, status: EpisodeStatus | None
+) -> list[str]:
+    episode, settings = segment.episode, control.settings
+    needed = control.needs_params(segment)
+    if settings is None or control.target is None:
+        return []
+    if episode is None or status is None:
+        return ["Re-learning is off. Run `relearn`, or publish params."] if needed else []
+    notes = []
+    if candidate := control.candidate(segment.name):
+        notes.append(
+            f"{candidate.fingerprint} is certified and awaits `params approve`. It acts on "
+            f"{percent(candidate.act_rate or 0)} of its sample; the params in force act on "
+            f"{percent(candidate.incumbent_act_rate or 0)}."
+        )
+        needed = False
+    if status.running:
+        notes.append(f"Re-learning attempt {status.attempt} is running.")
+    elif status.next_attempt_cases is not None and status.cases >= status.next_attempt_cases:
+        notes.append("Re-learning has enough cases, and its next attempt is starting.")
+    elif status.next_attempt_cases is not None:
+        window = format_duration(timedelta(milliseconds=settings.outcome_window_ms))
+        aim = "Re-learning" if needed else "To see whether more can be acted on, re-learning"
+        kind = "settled cases with an outcome" if settings.missing_at_random else "settled cases"
+        notes.append(
+            f"{aim} waits for {status.next_attempt_cases:,} {kind} decided since "
+            f"{moment(episode.opened_at_ms)}. It has {status.cases:,}, and "
+            f"{status.pending_cases:,} more are inside their {window} outcome window."
+            + (" Held cases need outcomes too." if needed else "")
+        )
+    if needed and (failure := episode.last_failure):
+        notes.append(f"Attempt {failure.number} did not succeed: {failure.detail}")
+    return notes

@@ -1,0 +1,92 @@
+"""The decide role's logic: cases and the control state in, verdicts and ledger entries out."""
+
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grounded_decision.cases.table import Bools, Cases, Ints
+from grounded_decision.gate import Gate, invalid_evidence
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.records.counts import Kind
+from grounded_decision.loop.records.ledger import DECISION, Decisions, cohort_of
+from grounded_decision.policy.policy import Policy
+from grounded_decision.reasons import BIT, Reason
+
+INVALID = BIT[Reason.INVALID_EVIDENCE]
+
+
+@dataclass(frozen=True, slots=True)
+class Decided:
+    reasons: NDArray[np.uint16]
+    # None unless an audit rate is set.
+    audit: Bools | None
+    entries: Decisions
+
+
+class Decider:
+    """Follows a control state, and prepares a gate only when the params change."""
+
+    def __init__(self, control: ControlState) -> None:
+        self._control = control
+        self._policy: Policy | None = None
+        self._gate: Gate | None = None
+
+    def decide(
+        self, cases: Cases, decided_at_ms: int | Ints, stale: Bools | None = None
+    ) -> Decided:
+        control, settings = self._control, self._control.settings
+        assert settings is not None
+        segments, reasons = self._check(cases)
+        invalid = reasons == INVALID
+        if stale is not None:
+            reasons[stale & ~invalid] |= BIT[Reason.STALE_EVIDENCE]
+        holds = control.holds()
+        if any(holds):
+            # The last entry serves segments never seen, which the gate holds anyway.
+            imposed = np.array([*holds, 0], np.uint16)[segments]
+            reasons = np.where((imposed != 0) & ~invalid, imposed, reasons)
+
+        case_ids = list(map(str.encode, cases.case_ids.tolist()))
+        audit = None
+        if settings.audit_rate is not None:
+            audit = in_audit_sample(case_ids, control.audit_key, settings.audit_rate)
+        acted = reasons == 0
+        kinds = np.where(acted, Kind.ACTED, Kind.HELD)
+        if settings.silence_means_correct:
+            silent = cases.actions.isin(settings.silence_means_correct)
+            kinds[acted & silent] = Kind.ACTED_SILENCE_IS_CORRECT
+        uncounted = invalid if audit is None else invalid | ~audit
+        kinds[uncounted] = np.where(acted[uncounted], Kind.ACTED_UNCOUNTED, Kind.HELD_UNCOUNTED)
+
+        rows = np.empty(len(cases), DECISION)
+        rows["decided_at"] = decided_at_ms
+        rows["cohort"] = cohort_of(decided_at_ms, settings.cohort_ms)
+        rows["activation"] = control.activation
+        rows["segment"] = segments
+        rows["kind"] = kinds
+        rows["evidence"] = cases.evidence.T
+        fields = {name: column.tolist() for name, column in cases.fields.items()}
+        return Decided(
+            reasons, audit, Decisions(case_ids, rows.tobytes(), cases.actions.tolist(), fields)
+        )
+
+    def _check(self, cases: Cases) -> tuple[NDArray[np.int16], NDArray[np.uint16]]:
+        policy = self._control.policy
+        if policy is not self._policy:
+            self._policy, self._gate = policy, None if policy is None else Gate(policy)
+        if self._gate is None:
+            reasons = np.where(invalid_evidence(cases), INVALID, BIT[Reason.NO_CERTIFICATE])
+            return np.zeros(len(cases), np.int16), reasons.astype(np.uint16)
+        segments = self._gate.segments(cases)
+        return segments, self._gate.reasons(cases, segments)
+
+
+def in_audit_sample(case_ids: list[bytes], key: str, rate: float) -> Bools:
+    """Keyed, so that nobody who picks case ids can tell which will be audited."""
+    secret = key.encode()[: blake2b.MAX_KEY_SIZE]
+    digests = b"".join(
+        [blake2b(case_id, key=secret, digest_size=4).digest() for case_id in case_ids]
+    )
+    return np.frombuffer(digests, "<u4") < rate * 2**32

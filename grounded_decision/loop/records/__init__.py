@@ -1,0 +1,1 @@
+"""Every record that the loop stores."""

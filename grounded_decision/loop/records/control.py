@@ -1,0 +1,152 @@
+"""The records of the control log, as tagged JSON."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from grounded_decision.errors import NewerFormatError, UserError
+from grounded_decision.loop.records.settings import Settings
+
+FORMAT = 1
+
+# Through the year 2500. A bound keeps a damaged record out of 64-bit arithmetic and of dates.
+Milliseconds = Annotated[int, msgspec.Meta(ge=0, le=2**44)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Failure = Literal["uncertified", "no_gain", "refused", "abandoned", "failed"]
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
+    format: int = FORMAT
+    at_ms: Milliseconds
+    by: str
+
+
+class Configure(Record, frozen=True, kw_only=True):
+    """Written by each `run`. The latest wins, except that the first audit key stays."""
+
+    settings: Settings
+    audit_key: str
+    topics: dict[str, str]
+    # From a worker without the monitor role, which must lose a race with one that has it.
+    only_if_first: bool = False
+
+
+class Publish(Record, frozen=True, kw_only=True):
+    params: msgspec.Raw
+    # For `run --params`: a restart must not undo what the log has recorded since.
+    only_if_new: bool = False
+
+
+class Rollback(Record, frozen=True, kw_only=True):
+    # A fingerprint. None is the version that the one in force replaced.
+    to: str | None = None
+
+
+# In the next four, a segment of None stands for every segment.
+class Approve(Record, frozen=True, kw_only=True):
+    segment: str | None = None
+    # Naming the candidate guards against a newer one taking its place meanwhile.
+    fingerprint: str | None = None
+
+
+class Hold(Record, frozen=True, kw_only=True):
+    note: str = ""
+    segment: str | None = None
+
+
+class Resume(Record, frozen=True, kw_only=True):
+    """Lifts an operator's hold or, where there is none, clears the alarm."""
+
+    segment: str | None = None
+
+
+class Relearn(Record, frozen=True, kw_only=True):
+    segment: str | None = None
+
+
+class MonitorRecord(Record, frozen=True, kw_only=True):
+    by: str = "monitor"
+    # The last offset that the monitor had applied when it wrote this.
+    based_on: int
+    segment: str
+
+
+class Alarm(MonitorRecord, frozen=True, kw_only=True):
+    lower_bound: Share
+
+
+class EpisodeOpened(MonitorRecord, frozen=True, kw_only=True, tag="episode_opened"):
+    """A scheduled episode. Any other opens with the record that causes it."""
+
+
+class AttemptRecord(MonitorRecord, frozen=True, kw_only=True):
+    # The offset at which the episode opened.
+    episode: int
+    number: Annotated[int, msgspec.Meta(ge=1, le=36)]
+    data_fingerprint: str
+
+
+class AttemptStarted(AttemptRecord, frozen=True, kw_only=True, tag="attempt_started"):
+    # The first and last cohort that the data was drawn from.
+    since_cohort: int
+    through_cohort: int
+
+
+class AttemptFinished(AttemptRecord, frozen=True, kw_only=True, tag="attempt_finished"):
+    """An attempt that changes nothing."""
+
+    result: Failure
+    detail: str = ""
+
+
+class Certified(AttemptRecord, frozen=True, kw_only=True):
+    # One segment's LearnedParameters.
+    params: msgspec.Raw
+    # Both on the attempt's sample.
+    act_rate: Share
+    incumbent_act_rate: Share
+
+
+class Promotion(Certified, frozen=True, kw_only=True):
+    pass
+
+
+class Candidate(Certified, frozen=True, kw_only=True):
+    """Certified params that wait for `params approve`."""
+
+
+OperatorRecord = Configure | Publish | Rollback | Approve | Hold | Resume | Relearn
+AnyRecord = (
+    OperatorRecord
+    | Alarm
+    | EpisodeOpened
+    | AttemptStarted
+    | AttemptFinished
+    | Promotion
+    | Candidate
+)
+
+
+class _Header(msgspec.Struct):
+    format: Annotated[int, msgspec.Meta(ge=1)]
+
+
+_HEADER = msgspec.json.Decoder(_Header)
+_RECORD: msgspec.json.Decoder[AnyRecord] = msgspec.json.Decoder(AnyRecord)
+
+
+def encode_record(record: Record) -> bytes:
+    return msgspec.json.encode(record)
+
+
+def decode_record(payload: bytes) -> AnyRecord:
+    try:
+        version = _HEADER.decode(payload).format
+        if version > FORMAT:
+            raise NewerFormatError(
+                f"it has format {version} and this release reads up to {FORMAT}: "
+                "upgrade grounded-decision"
+            )
+        return _RECORD.decode(payload)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise UserError(f"the record is damaged: {error}") from None

@@ -1,0 +1,1 @@
+"""The checks, and the params and targets that set them."""

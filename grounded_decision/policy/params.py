@@ -1,0 +1,200 @@
+"""One segment's settings and the record of how they were certified."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal, Self, TypedDict
+
+from grounded_decision.errors import UserError
+from grounded_decision.explain.certificate import explain_parameters
+from grounded_decision.policy import params_format
+from grounded_decision.policy.checks import RANGES
+from grounded_decision.policy.decision import (
+    DEFAULT_LIMITS,
+    Calibration,
+    EvidenceSnapshot,
+    Limits,
+    check_setting,
+)
+from grounded_decision.policy.grid import ParameterGrid
+from grounded_decision.policy.target import Procedure, RiskTarget
+from grounded_decision.reasons import BIT, Reason
+
+RecipeName = Literal["wide", "classic"]
+
+
+class LearningStatus(StrEnum):
+    CERTIFIED = "certified"
+    NO_SAFE_CONFIGURATION = "no_safe_configuration"
+
+
+class SplitSizes(TypedDict):
+    calibration: int
+    risk: int
+    holdout: int
+
+
+@dataclass(frozen=True, slots=True)
+class SplitReport:
+    """What the chosen settings do on one part of the history."""
+
+    cases: int
+    acts: int
+    errors: int
+    # None for the risk part: the settings were chosen on it, so no plain bound holds there.
+    error_rate_upper_bound: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.errors <= self.acts <= self.cases < 2**63:
+            raise UserError("counts must satisfy 0 <= errors <= acts <= cases")
+        if not 0 <= (self.error_rate_upper_bound or 0) <= 1:
+            raise UserError("error_rate_upper_bound must lie in [0, 1]")
+
+    @property
+    def act_rate(self) -> float:
+        return self.acts / self.cases if self.cases else 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnedParameters:
+    """Settings for the four checks, and how they were certified."""
+
+    status: LearningStatus
+
+    reconstruction_margin: float
+    operational_fk_prefactor: float
+    conformal_alpha: float
+    decision_line: float | None
+    minimum_support: float = 0.0
+    calibration_scores: Mapping[str, tuple[float, ...]]
+    # What the history looked like. The gate holds whatever lies outside it.
+    known_actions: tuple[str, ...] = ()
+    require_support: bool = False
+    scores_in_unit_interval: bool = False
+
+    target: RiskTarget
+    grid: ParameterGrid
+    procedure: Procedure = "bonferroni"
+    recipe: RecipeName = "classic"
+    seed: int
+    # The level that the test spent, when segments or repeated attempts share 1 - confidence.
+    significance: float | None = None
+    cluster_by: str | None = None
+    cases_before_clustering: int | None = None
+    # Earlier cases that stood in for the calibration part.
+    prior_cases: int = 0
+    risk_split: SplitReport
+    holdout: SplitReport
+    split_sizes: SplitSizes
+    configurations_tried: int
+    configurations_certified: int
+    minimum_risk_cases_needed: int
+    dataset_fingerprint: str
+    warnings: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for name in ("reconstruction_margin", "operational_fk_prefactor", "conformal_alpha"):
+            check_setting(name, getattr(self, name))
+        check_setting("min_support", self.minimum_support, "minimum_support")
+        check_setting("min_support", self.decision_line or 0.0, "decision_line")
+        low, high = self.score_range
+        for action, scores in self.calibration_scores.items():
+            if scores and not (
+                low <= min(scores) and max(scores) <= high and not any(map(math.isnan, scores))
+            ):
+                expected = "lie in [0, 1]" if self.scores_in_unit_interval else "be finite"
+                raise UserError(f"calibration_scores of {action!r} must {expected}")
+        # Without its scores an action would pass the unusual-case check whatever its own score.
+        if lost := set(self.known_actions) - set(self.calibration_scores):
+            raise UserError(f"calibration_scores lacks the known action {min(lost)!r}")
+        if self.significance is not None and not 0 <= self.significance < 1:
+            raise UserError(f"significance must lie in [0, 1), not {self.significance}")
+        counts: dict[str, Any] = {name: getattr(self, name) or 0 for name in _COUNTS}
+        counts |= {f"split_sizes.{part}": size for part, size in self.split_sizes.items()}
+        for name, count in counts.items():
+            if not 0 <= count < 2**64:
+                raise UserError(f"{name} must be from 0 to 2^64 - 1")
+
+    @property
+    def certified(self) -> bool:
+        return self.status == LearningStatus.CERTIFIED
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """The actions that may be acted on."""
+        return self.known_actions or tuple(self.calibration_scores)
+
+    @property
+    def score_range(self) -> tuple[float, float]:
+        return (0.0, 1.0) if self.scores_in_unit_interval else RANGES["label_score"]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return params_format.fingerprint(self.to_dict())
+
+    def limits(self, base: Limits = DEFAULT_LIMITS) -> Limits:
+        """The learned settings, for `decide`. Of `base`, only `require_support=True` is kept."""
+        return replace(self._limits, require_support=True) if base.require_support else self._limits
+
+    def apply(self, evidence: EvidenceSnapshot, proposed_action: str) -> EvidenceSnapshot:
+        """The evidence with this action's calibration scores and the learned line, for `decide`."""
+        line = evidence.p_threshold
+        # An invalid line of the case's own stays, so that `decide` refuses it as the gate does.
+        if self.decision_line is not None and (
+            line is None or (not isinstance(line, str) and 0 <= line <= 1)
+        ):
+            line = self.decision_line
+        return EvidenceSnapshot(
+            evidence.n,
+            evidence.degree,
+            evidence.lambda_hat,
+            evidence.p_hat,
+            line,
+            evidence.label_score,
+            evidence.support,
+            self.calibration(proposed_action),
+        )
+
+    def calibration(self, action: str) -> Calibration:
+        known, otherwise = self._calibrations
+        return known.get(action, otherwise)
+
+    def explain(self) -> list[str]:
+        """The certificate in plain words, with its assumptions."""
+        return explain_parameters(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return params_format.to_document(self)
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Self:
+        return params_format.from_document(document, cls)
+
+    @cached_property
+    def _limits(self) -> Limits:
+        return Limits(
+            self.reconstruction_margin,
+            self.operational_fk_prefactor,
+            self.conformal_alpha,
+            self.minimum_support,
+            self.require_support,
+        )
+
+    @cached_property
+    def _calibrations(self) -> tuple[dict[str, Calibration], Calibration]:
+        if not self.certified:
+            return {}, Calibration((), self.score_range, BIT[Reason.NO_CERTIFICATE])
+        known = {a: Calibration(self.calibration_scores[a], self.score_range) for a in self.actions}
+        return known, Calibration((), self.score_range, BIT[Reason.UNKNOWN_ACTION])
+
+
+_COUNTS = (
+    "seed",
+    "cases_before_clustering",
+    "prior_cases",
+    "configurations_tried",
+    "configurations_certified",
+    "minimum_risk_cases_needed",
+)

@@ -1,0 +1,170 @@
+"""A whole params.json: one certificate for each segment."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from grounded_decision.atomic import write_atomically
+from grounded_decision.cases.field_names import check_known_when_decided
+from grounded_decision.errors import UserError
+from grounded_decision.explain.certificate import explain_policy
+from grounded_decision.policy import params_format
+from grounded_decision.policy.decision import Decision, EvidenceSnapshot, decide
+from grounded_decision.policy.params import LearnedParameters
+from grounded_decision.policy.target import RiskTarget
+from grounded_decision.reasons import Reason, Verdict
+
+MAX_SEGMENTS = 64
+
+
+class _Segment(msgspec.Struct):
+    segment: str
+
+
+class _Segmented(msgspec.Struct):
+    segment_by: str
+    segments: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Params by segment. Without `segment_by` there is one segment, named ""."""
+
+    segments: dict[str, LearnedParameters]
+    segment_by: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.segment_by == "":
+            raise UserError("segment_by must name a field")
+        if self.segment_by is None and list(self.segments) != [""]:
+            raise UserError('without segment_by there must be one segment, named ""')
+        if not 1 <= len(self.segments) <= MAX_SEGMENTS:
+            raise UserError(f"there must be 1 to {MAX_SEGMENTS} segments, not {len(self.segments)}")
+        clusters = (learned.cluster_by for learned in self.segments.values())
+        check_known_when_decided([self.segment_by, *clusters])
+        for name in ("target", "cluster_by"):
+            if len({getattr(learned, name) for learned in self.segments.values()}) > 1:
+                raise UserError(f"all segments must have the same {name}")
+
+    @classmethod
+    def of(cls, learned: LearnedParameters) -> Self:
+        """The policy without segments."""
+        return cls({"": learned})
+
+    @property
+    def target(self) -> RiskTarget:
+        """What holds for all segments together."""
+        return next(iter(self.segments.values())).target
+
+    @property
+    def cluster_by(self) -> str | None:
+        return next(iter(self.segments.values())).cluster_by
+
+    @property
+    def certified(self) -> bool:
+        """Whether any segment can act."""
+        return any(learned.certified for learned in self.segments.values())
+
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        """The top-level fields to read from each case, besides its action."""
+        names = dict.fromkeys((self.segment_by, self.cluster_by))
+        return tuple(name for name in names if name and name != "proposed_action")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        if self.segment_by is None:
+            return self.segments[""].fingerprint
+        # From the segments' own, so that replacing one segment hashes only that one.
+        parts = [(name, learned.fingerprint) for name, learned in self.segments.items()]
+        return params_format.fingerprint({"segment_by": self.segment_by, "segments": parts})
+
+    def with_segment(self, name: str, learned: LearnedParameters) -> "Policy":
+        """A copy with one segment replaced. None can be added: their number set the level."""
+        if name not in self.segments:
+            raise UserError(f"these params have no segment {name!r}")
+        return Policy({**self.segments, name: learned}, self.segment_by)
+
+    def decide(
+        self, evidence: EvidenceSnapshot, proposed_action: str, segment: str = ""
+    ) -> Decision:
+        """Decide one case as the worker would. `segment` is its value of `segment_by`."""
+        if self.segment_by is None:
+            segment = ""
+        elif self.segment_by == "proposed_action":
+            segment = proposed_action
+        learned = self.segments.get(segment)
+        if learned is None:
+            decision, refusal = decide(evidence), Reason.UNKNOWN_SEGMENT
+        else:
+            decision = decide(learned.apply(evidence, proposed_action), learned.limits())
+            if self.segment_by is None or learned.certified:
+                return decision
+            refusal = Reason.UNCERTIFIED_SEGMENT
+        invalid = Reason.INVALID_EVIDENCE in decision.reasons
+        return decision if invalid else Decision(Verdict.HOLD, (refusal,))
+
+    def explain(self) -> list[str]:
+        """Every certificate in plain words, with the assumptions."""
+        return explain_policy(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        if self.segment_by is None:
+            return self.segments[""].to_dict()
+        # A list, because the order is the segments' index and JSON tools may sort keys.
+        segments = [
+            {"segment": name, **learned.to_dict()} for name, learned in self.segments.items()
+        ]
+        for segment in segments:
+            del segment["format_version"]
+        return {
+            "format_version": params_format.FORMAT_VERSION,
+            "segment_by": self.segment_by,
+            "segments": segments,
+        }
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Self:
+        params_format.check_version(document)
+        if "segments" not in document and "segment_by" not in document:
+            return cls.of(LearnedParameters.from_dict(document))
+        try:
+            layout = msgspec.convert(document, _Segmented)
+            names = [entry.segment for entry in msgspec.convert(layout.segments, list[_Segment])]
+        except msgspec.ValidationError as error:
+            raise params_format.refusal(error) from None
+        segments = {}
+        for name, entry in zip(names, layout.segments, strict=True):
+            if name in segments:
+                raise UserError(f"segment {name!r} is given twice")
+            try:
+                segments[name] = LearnedParameters.from_dict(entry)
+            except UserError as error:
+                raise UserError(f"segment {name!r}: {error}") from None
+        return cls(segments, layout.segment_by)
+
+    def to_json(self) -> bytes:
+        return params_format.encode(self.to_dict())
+
+    @classmethod
+    def from_json(cls, data: bytes) -> Self:
+        return cls.from_dict(params_format.decode(data))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            with Path(path).open("rb") as file:
+                return cls.from_json(file.read(params_format.MAX_READ_BYTES + 1))
+        except OSError as error:
+            raise UserError(f"cannot read {path}: {error.strerror}") from None
+        except UserError as error:
+            raise UserError(f"{path} is not a usable params file: {error}") from None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file whole or not at all."""
+        write_atomically(Path(path), self.to_json())

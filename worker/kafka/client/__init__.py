@@ -1,0 +1,1 @@
+"""Connecting to Kafka, reading and writing."""

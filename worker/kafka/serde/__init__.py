@@ -1,0 +1,1 @@
+"""Records behind a Schema Registry."""

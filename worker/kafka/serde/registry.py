@@ -1,0 +1,197 @@
+"""Records in a Schema Registry's framing: a zero byte, a schema id, then Avro or JSON."""
+
+import asyncio
+import ssl
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from grounded_decision.errors import UserError
+from grounded_decision.events import MAX_RECORD_BYTES
+from worker.kafka.client.security import Tls
+
+if TYPE_CHECKING:
+    from confluent_kafka.schema_registry import AsyncSchemaRegistryClient, Schema
+
+# A batch waits this long, so a rebalance or SIGTERM does too. The look-up goes on behind it.
+WAIT_S = 2
+REQUEST_TIMEOUT_S = 5
+_PREFIX_BYTES = 5
+_PARALLEL_LOOK_UPS = 8
+_HIGHEST_ID = 2**31 - 1
+_SCHEMA_NOT_FOUND = 40403
+
+# Gives the JSON, if there is any, and what is wrong.
+Reader = Callable[[bytes], tuple[bytes | None, str | None]]
+
+
+class RegistryUnavailable(UserError):
+    """Says nothing about the records. A command stops at this; a worker waits and tries again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegistryOptions:
+    # One or more, separated by commas.
+    url: str
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    tls: Tls = field(default_factory=Tls)
+
+
+class Registry:
+    """Use it in one event loop."""
+
+    def __init__(self, options: RegistryOptions) -> None:
+        self._options = options
+        self._client = _new_client(options)
+        # By prefix. A schema id never changes its meaning, so known ones need no registry.
+        self._readers: dict[bytes, Reader] = {}
+        # Only until their batch is done, as the id may be registered at any moment.
+        self._unknown: dict[bytes, Reader] = {}
+        self._look_up: asyncio.Task[RegistryUnavailable | None] | None = None
+
+    async def to_json(
+        self, values: list[bytes | None]
+    ) -> tuple[list[bytes | None], dict[int, str]]:
+        """Each record as JSON, and by position the cause for each that is bad.
+
+        Records without the framing pass through. A bad one stays as it was, unless it can be read
+        and only its numbers are bad: then it is JSON that names its case and fails to decode.
+        """
+        prefixes = {value[:_PREFIX_BYTES] for value in values if value and not value[0]}
+        prefixes = {prefix for prefix in prefixes if len(prefix) == _PREFIX_BYTES}
+        if not prefixes:
+            return values, {}
+        await self._fetch(prefixes)
+        readers, self._unknown = self._unknown | self._readers, {}
+        converted, faults = list(values), {}
+        for position, value in enumerate(values):
+            if value and (read := readers.get(value[:_PREFIX_BYTES])):
+                if len(value) > MAX_RECORD_BYTES:
+                    read = _refusing(
+                        f"the record has {len(value)} bytes; the limit is {MAX_RECORD_BYTES}"
+                    )
+                text, fault = read(value[_PREFIX_BYTES:])
+                if text is not None:
+                    converted[position] = text
+                if fault is not None:
+                    faults[position] = fault
+        return converted, faults
+
+    async def check(self) -> None:
+        """Raises RegistryUnavailable unless the registry answers this user."""
+        try:
+            await self._client.get_schema_types()
+        except Exception as error:
+            raise self._unavailable(error) from None
+
+    async def close(self) -> None:
+        if self._look_up is not None:
+            self._look_up.cancel()
+        await self._client.aclose()
+
+    async def _fetch(self, prefixes: set[bytes]) -> None:
+        try:
+            async with asyncio.timeout(WAIT_S):
+                while missing := prefixes - self._readers.keys() - self._unknown.keys():
+                    if self._look_up is None or self._look_up.done():
+                        self._look_up = asyncio.create_task(self._look_up_all(missing))
+                    if outage := await asyncio.shield(self._look_up):
+                        raise outage
+        except TimeoutError as error:
+            raise self._unavailable(error) from None
+
+    async def _look_up_all(self, prefixes: set[bytes]) -> RegistryUnavailable | None:
+        """Returns its failure, since nobody may be waiting any more."""
+        queue = iter(prefixes)
+        turns = [self._look_up_each(queue) for _ in range(_PARALLEL_LOOK_UPS)]
+        failure = next(filter(None, await asyncio.gather(*turns, return_exceptions=True)), None)
+        return None if failure is None else self._unavailable(failure)
+
+    async def _look_up_each(self, prefixes: Iterator[bytes]) -> None:
+        for prefix in prefixes:
+            number = int.from_bytes(prefix)
+            unknown = _refusing(f"the registry has no schema with id {number}")
+            if number > _HIGHEST_ID:
+                # The registry would answer as it does for a wrong address.
+                self._unknown[prefix] = unknown
+                continue
+            try:
+                schema = await self._client.get_schema(number)
+            except Exception as error:
+                # Only the registry's own word counts: a proxy in front of it says 404 too.
+                if getattr(error, "error_code", None) != _SCHEMA_NOT_FOUND:
+                    raise
+                self._unknown[prefix] = unknown
+            else:
+                self._readers[prefix] = await self._reader(number, schema)
+
+    async def _reader(self, number: int, schema: "Schema") -> Reader:
+        from worker.kafka.serde.avro import AvroReader
+
+        if schema.schema_type == "JSON":
+            return lambda payload: (payload, None)
+        if schema.schema_type not in (None, "AVRO"):
+            return _refusing(f"schema {number} is {schema.schema_type}; send Avro or JSON")
+        schemas = await self._with_references(schema, set())
+        try:
+            return AvroReader(schemas)
+        except Exception as error:
+            return _refusing(f"schema {number} is not valid Avro: {error}")
+
+    async def _with_references(self, schema: "Schema", seen: set[object]) -> list[str]:
+        if not schema.schema_str:
+            raise ValueError("the answer holds no schema")
+        texts: list[str] = []
+        for reference in schema.references or ():
+            subject, version = str(reference.subject), reference.version or 0
+            if (subject, version) not in seen:
+                seen.add((subject, version))
+                found = await self._client.get_version(subject, version, deleted=True)
+                texts += await self._with_references(found.schema, seen)
+        return [*texts, schema.schema_str]
+
+    def _unavailable(self, error: BaseException) -> RegistryUnavailable:
+        return RegistryUnavailable(f"The Schema Registry at {self._options.url} {_trouble(error)}")
+
+
+def _new_client(options: RegistryOptions) -> "AsyncSchemaRegistryClient":
+    # Slow to import, and most workers never need it.
+    from confluent_kafka.schema_registry import AsyncSchemaRegistryClient
+
+    tls = options.tls
+    settings = {
+        "url": options.url,
+        "basic.auth.user.info": options.username and f"{options.username}:{options.password}",
+        "ssl.ca.location": tls.ca and str(tls.ca),
+        "ssl.certificate.location": tls.certificate and str(tls.certificate),
+        "ssl.key.location": tls.key and str(tls.key),
+        "ssl.key.password": tls.key_password,
+        "timeout": REQUEST_TIMEOUT_S,
+        "max.retries": 0,
+    }
+    return AsyncSchemaRegistryClient({k: v for k, v in settings.items() if v is not None})
+
+
+def _refusing(cause: str) -> Reader:
+    return lambda _: (None, cause)
+
+
+def _trouble(error: BaseException) -> str:
+    """Never the error's own text, which can quote a request or a whole page."""
+    status = getattr(error, "http_status_code", None)
+    if status in (401, 403):
+        return (
+            f"refuses this user (HTTP {status}). Check --schema-registry-username, its password, "
+            "and that it may read schemas."
+        )
+    if status is not None:
+        return f"answers HTTP {status}. Check --schema-registry, and that the registry is up."
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return f"is not trusted: {cause.verify_message}. Check --schema-registry-ca."
+        cause = cause.__cause__ or cause.__context__
+    if isinstance(error, ValueError | TypeError | KeyError | AttributeError):
+        return "does not answer as a registry does. Check --schema-registry."
+    return "does not answer. Check --schema-registry, and that the registry is up."

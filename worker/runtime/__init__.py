@@ -1,0 +1,1 @@
+"""What runs a role: the batch loop, ownership of partitions and the commit."""

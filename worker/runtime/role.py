@@ -1,0 +1,72 @@
+"""What the three roles have in common, and what each tells its supervisor."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import msgspec
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+
+from worker.config import WorkerConfig
+from worker.kafka.client.fetching import Batch
+from worker.kafka.serde.registry import Registry
+from worker.runtime.end_offsets import Soundings
+from worker.runtime.ownership import Position, Tenure
+from worker.topics.control import ControlLog
+from worker.topics.status import RoleReport
+
+
+@dataclass(frozen=True)
+class Context:
+    config: WorkerConfig
+    control: ControlLog
+    soundings: Soundings
+    admin: AIOKafkaAdminClient
+    registry: Registry | None
+
+    async def json_of(self, records: list[Any]) -> tuple[list[bytes | None], dict[int, str]]:
+        """The records' values, and by position why the Schema Registry could not read some."""
+        values = [record.value for record in records]
+        return (values, {}) if self.registry is None else await self.registry.to_json(values)
+
+
+class Role(ABC):
+    name: ClassVar[str]
+    # While there is no backlog, batches start no closer than this: each commit has a fixed cost.
+    pace_s: ClassVar[float]
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.config = context.config
+        self.names = context.config.names
+        # Committed work only, by metric and label value.
+        self.counters: Counter[tuple[str, str]] = Counter()
+        # Whether `handle` has work to do without new input.
+        self.has_backlog = False
+
+    async def take_over(
+        self, committed: Mapping[TopicPartition, Position]
+    ) -> dict[TopicPartition, int]:
+        """The offset to read each newly claimed partition from."""
+        return {partition: at.offset for partition, at in committed.items()}
+
+    @abstractmethod
+    async def handle(self, batch: Batch, tenure: Tenure) -> None:
+        """Processes and commits a batch, which is empty when only time has passed."""
+
+    def release(self) -> None:  # noqa: B027
+        """The partitions were revoked."""
+
+    def close(self) -> None:  # noqa: B027
+        """The process is about to end."""
+
+    def complete(self, report: RoleReport) -> RoleReport:
+        """Adds what is particular to the role."""
+        return report
+
+
+def not_ready(report: RoleReport, why: str) -> RoleReport:
+    return msgspec.structs.replace(report, not_ready=report.not_ready or why)

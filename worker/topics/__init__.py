@@ -1,0 +1,1 @@
+"""One app's topics: their names, and how each is read and written."""

@@ -1,0 +1,124 @@
+"""The control log on Kafka: one partition, read from its start by every process."""
+
+import asyncio
+import getpass
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
+
+from grounded_decision.errors import UserError
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.records.control import AnyRecord, Publish, encode_record
+from grounded_decision.policy.policy import Policy
+from worker.kafka.client.connection import Connection
+from worker.kafka.client.private_aiokafka import refresh_metadata
+from worker.kafka.client.reading import partitions_of
+
+_PATIENCE_S = 30
+
+
+def this_operator() -> str:
+    """For the audit trail. Who may write at all is for Kafka's ACLs to say."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = "unknown"
+    return f"{user}@{socket.gethostname()}"
+
+
+def publish_record(policy: Policy, *, at_ms: int, by: str, only_if_new: bool = False) -> Publish:
+    params = msgspec.Raw(msgspec.json.format(policy.to_json(), indent=-1))
+    return Publish(at_ms=at_ms, by=by, params=params, only_if_new=only_if_new)
+
+
+class ControlLog:
+    """Keeps `state` up to date in the background. Make one with `open_control_log`."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        topic: str,
+        reader: AIOKafkaConsumer,
+        asker: AIOKafkaConsumer,
+    ) -> None:
+        self.state = ControlState()
+        self.partition = TopicPartition(topic, 0)
+        # For offset look-ups, which the reader's connection would queue behind its long poll.
+        self.asker = asker
+        self._connection = connection
+        self._writer: AIOKafkaProducer | None = None
+        self._moved = asyncio.Event()
+        self._following = asyncio.create_task(self._follow(reader))
+        self._following.add_done_callback(lambda _: self._moved.set())
+
+    async def catch_up(self) -> None:
+        ends = await self.asker.end_offsets([self.partition])
+        await self.reach(ends[self.partition] - 1)
+
+    async def reach(self, offset: int) -> None:
+        while not self._following.done():
+            if self.state.offset >= offset:
+                return
+            self._moved.clear()
+            try:
+                await asyncio.wait_for(self._moved.wait(), _PATIENCE_S)
+            except TimeoutError:
+                raise KafkaTimeoutError(f"{self.partition.topic} cannot be read") from None
+        self._following.result()
+        raise KafkaTimeoutError(f"the reader of {self.partition.topic} has stopped")
+
+    async def append(self, record: AnyRecord) -> int:
+        """Returns the record's offset once `state` has come that far."""
+        if self._writer is None:
+            # Idempotent, so that a retried rollback does not roll back twice.
+            writer = self._connection.producer(enable_idempotence=True)
+            self._writer = await self._connection.start(writer)
+        sending = self._writer.send_and_wait(
+            self.partition.topic, encode_record(record), partition=0
+        )
+        try:
+            offset: int = (await asyncio.wait_for(sending, _PATIENCE_S)).offset
+        except TimeoutError:
+            raise KafkaTimeoutError(f"{self.partition.topic} did not confirm a write") from None
+        await self.reach(offset)
+        return offset
+
+    async def close(self) -> None:
+        self._following.cancel()
+        if self._writer is not None:
+            await asyncio.wait([asyncio.create_task(self._writer.stop())], timeout=2)
+
+    async def _follow(self, reader: AIOKafkaConsumer) -> None:
+        reader.assign([self.partition])
+        reader.seek(self.partition, 0)
+        try:
+            async for record in reader:
+                self.state.apply(record.offset, record.value)
+                self._moved.set()
+        except OffsetOutOfRangeError:
+            raise UserError(
+                f"Records are missing from {self.partition.topic}, which must keep all of them. "
+                "Restore the topic, or start afresh under a new --app."
+            ) from None
+
+
+@asynccontextmanager
+async def open_control_log(connection: Connection, topic: str) -> AsyncIterator[ControlLog]:
+    """Gives the log once it has been read to its end."""
+    uncommitted = {"isolation_level": "read_uncommitted"}
+    async with (
+        connection.open(connection.consumer(**uncommitted)) as asker,
+        connection.open(connection.consumer(**uncommitted, fetch_max_wait_ms=5000)) as reader,
+    ):
+        await refresh_metadata(asker)
+        partitions_of(asker, topic)
+        control = ControlLog(connection, topic, reader, asker)
+        try:
+            await control.catch_up()
+            yield control
+        finally:
+            await control.close()
