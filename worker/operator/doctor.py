@@ -24,6 +24,7 @@ from worker.operator.doctor_findings import Finding
 from worker.operator.doctor_samples import decision_faults, judge_sample
 from worker.operator.doctor_topics import check_replication, check_settings
 from worker.operator.validation import as_json, evidence_faults, open_registry, outcome_faults
+from worker.topics import requirements
 from worker.topics.names import LEDGER_PARTITIONS, Names
 
 _SAMPLE_RECORDS = 600
@@ -143,7 +144,7 @@ class _Doctor:
 
     async def permissions(self) -> Findings:
         names, roles = self._names, self._plan.roles
-        needed = permissions.needed(names, roles, self._plan.exactly_once)
+        needed = requirements.grants_needed(names, roles, self._plan.exactly_once)
         async with self._connection.socket(self._address) as socket:
             all_topics = [*names.user_topics.values(), *names.internal_topics]
             self._views = await permissions.view_topics(socket, all_topics)
@@ -167,18 +168,26 @@ class _Doctor:
         logged_window_ms = control.settings.outcome_window_ms if control.settings else 0
         window_ms = self._plan.outcome_window_ms or logged_window_ms
         ledger = self._found.get(names.ledger)
-        partitions = ledger.partitions if ledger else topics.DEFAULT_PARTITIONS
-        needs = topics.needs(
-            names, window_ms, 1, int(control.topics.get(LEDGER_PARTITIONS, partitions))
+        partitions = ledger.partitions if ledger else requirements.DEFAULT_PARTITIONS
+        needs = requirements.topics_needed(
+            names,
+            window_ms,
+            requirements.DEFAULT_PARTITIONS,
+            int(control.topics.get(LEDGER_PARTITIONS, partitions)),
         )
         for finding in check_settings(needs, self._found):
             yield finding
+        plan = await topics.plan_creation(self._admin, {name: needs[name] for name in absent})
+        for concession in requirements.concessions(plan):
+            yield Finding("topics", "warning", concession)
         if not window_ms and self._found.keys() & {names.ledger, names.settled}:
             yield Finding("topics", "warning", "Give --outcome-window to have retention checked.")
         if self._found:
             creates = f"; `run` creates the other {len(absent)}" if absent else ""
             fit = f"Partitions and retention fit on {len(self._found)} topics{creates}."
             yield Finding("topics", "ok", fit)
+        elif plan:
+            yield Finding("topics", "ok", f"The cluster agrees to create {len(plan)} topics.")
 
     async def replication(self) -> Findings:
         for finding in check_replication(self._found, self._views, self._brokers):
@@ -194,8 +203,8 @@ class _Doctor:
             resource = ConfigResource(ConfigResourceType.BROKER, str(node), wanted)
             # A user who may not see the broker's settings gets none, and no finding.
             (response,) = await self._admin.describe_configs([resource])
-            for setting, value, *_ in response.resources[0][-1]:
-                if int(value) > self._brokers:
+            for setting, value, *_ in (s for *_, told in response.resources for s in told):
+                if setting in wanted and int(value or 0) > self._brokers:
                     problem = f"{setting}={value} needs more brokers than {self._brokers}."
                     yield Finding("replication", "failure", f"{problem} Lower it, or add some.")
         if self._found:

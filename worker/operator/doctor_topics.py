@@ -9,6 +9,8 @@ from worker.kafka.admin import topics
 from worker.kafka.admin.permissions import TopicView
 from worker.operator.doctor_findings import Finding
 
+_VITAL = ("cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes")
+
 
 def check_settings(
     needs: Mapping[str, topics.Need], found: Mapping[str, topics.Found]
@@ -17,25 +19,29 @@ def check_settings(
         for fault in topics.faults(name, needs[name], topic):
             yield Finding("topics", "failure", fault)
         if needs[name].cleanup is None:
-            yield from _check_users_topic(name, topic)
+            yield from _check_users_topic(name, needs[name], topic)
+        elif unreported := [s for s in _VITAL if s in needs[name].settings.keys() - topic.configs]:
+            problem = f"The broker does not report {', '.join(unreported)} for {name}."
+            yield Finding("topics", "warning", f"{problem} Compare it with docs/clusters.md.")
 
 
-def _check_users_topic(name: str, topic: topics.Found) -> Iterator[Finding]:
-    if "compact" in topic.configs["cleanup.policy"]:
+def _check_users_topic(name: str, need: topics.Need, topic: topics.Found) -> Iterator[Finding]:
+    if "compact" in topic.configs.get("cleanup.policy", ""):
         yield Finding(
             "topics",
             "warning",
             f"{name} is compacted, so a record can vanish unread when a later one has its key. "
             "Set cleanup.policy=delete.",
         )
-    if 0 <= (kept_ms := topic.number("retention.ms")) < DAY_MS:
-        kept = format_duration(timedelta(milliseconds=kept_ms))
-        yield Finding(
-            "topics",
-            "warning",
-            f"{name} keeps records for {kept}, so a longer outage of its reader loses some. "
-            "Raise retention.ms.",
+    if topic.keeps_less_than(max(need.least_retention_ms, DAY_MS)):
+        kept = format_duration(timedelta(milliseconds=int(topic.configs["retention.ms"])))
+        loss = (
+            "a decision can be gone before its outcome comes"
+            if topic.keeps_less_than(need.least_retention_ms)
+            else "a longer outage of its reader loses some"
         )
+        problem = f"{name} keeps records for {kept}, so {loss}."
+        yield Finding("topics", "warning", f"{problem} Raise retention.ms.")
 
 
 def check_replication(
@@ -47,7 +53,7 @@ def check_replication(
             "replication", "warning", "The cluster has one broker, so nothing has a copy."
         )
     for name, topic in found.items():
-        view, least = views[name], topic.number("min.insync.replicas")
+        view, least = views[name], topic.number("min.insync.replicas", 0)
         if view.leaderless:
             problem = f"{view.leaderless} partitions with no leader. Bring their brokers back"
             yield Finding("replication", "failure", f"{name} has {problem}.")
@@ -59,7 +65,7 @@ def check_replication(
 
 
 def _weakness(topic: topics.Found, view: TopicView, wanted: int) -> str:
-    least = topic.number("min.insync.replicas")
+    least = topic.number("min.insync.replicas", 0)
     if least > topic.replication:
         return f"min.insync.replicas={least} but {topic.replication} replicas. Make them agree"
     if topic.replication < wanted:
@@ -68,7 +74,7 @@ def _weakness(topic: topics.Found, view: TopicView, wanted: int) -> str:
         )
     if view.in_sync < topic.replication:
         return f"only {view.in_sync} of {topic.replication} replicas in sync. Check the brokers"
-    if topic.replication >= 3 and least < 2:
+    if topic.replication >= 3 and least == 1:
         return "min.insync.replicas=1, so one broker's loss can lose confirmed records. Set it to 2"
     if topic.configs.get("unclean.leader.election.enable") == "true":
         return "unclean.leader.election.enable=true, which can lose records. Set it to false"

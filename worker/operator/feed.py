@@ -16,6 +16,7 @@ from worker.kafka.client.connection import Connection
 from worker.kafka.client.outbox import BUILDER_BYTES, Outbox, delivered
 from worker.topics.control import open_control_log
 from worker.topics.names import Names
+from worker.topics.requirements import DEFAULT_PARTITIONS
 
 _HEARTBEAT_EVERY_S = 0.25
 _MAX_CASES_PER_STEP = 20_000
@@ -48,8 +49,9 @@ async def play(
     on_progress: Callable[[int], None] = lambda cases: None,
 ) -> None:
     async with connection.open(connection.admin()) as admin:
-        need = topics.Need(topics.DEFAULT_PARTITIONS)
-        await topics.create_missing(admin, dict.fromkeys([names.evidence, names.outcomes], need))
+        need = topics.Need(DEFAULT_PARTITIONS)
+        wanted = dict.fromkeys([names.evidence, names.outcomes], need)
+        await topics.create(admin, await topics.plan_creation(admin, wanted))
     options = {"enable_idempotence": True, "max_batch_size": BUILDER_BYTES}
     async with connection.open(connection.producer(**options)) as producer:
         # How many cases had been sent, at each time whose outcomes are still to go.

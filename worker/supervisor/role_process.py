@@ -20,6 +20,7 @@ from worker.runtime.end_offsets import Soundings
 from worker.runtime.processes import Exit, RestartNeeded, exit_status, leave, receive_orders
 from worker.runtime.role import Context, Role
 from worker.topics.control import open_control_log
+from worker.topics.requirements import grants_needed
 from worker.topics.status import REPORT_EVERY_S
 
 _STOP_TIMEOUT_S = 15
@@ -87,7 +88,7 @@ async def _serve(name: str, config: WorkerConfig) -> NoReturn:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         error = next(filter(None, (task.exception() for task in done)), None)
         if error is not None:
-            needed = permissions.needed(config.names, [name], config.exactly_once)
+            needed = grants_needed(config.names, [name], config.exactly_once)
             error = await permissions.sharpen(error, connection, needed)
         status = Exit.DONE if error is None else exit_status(error)
         ending = stage.stop() if error is None else stage.abandon()

@@ -17,6 +17,7 @@ from worker.kafka.admin import permissions, topics
 from worker.kafka.client.outbox import now_ms
 from worker.kafka.client.private_aiokafka import refresh_metadata
 from worker.supervisor.first_offsets import StartFrom, set_first_offsets
+from worker.topics import requirements
 from worker.topics.control import ControlLog, open_control_log, publish_record, this_operator
 from worker.topics.names import LEDGER_PARTITIONS, Names
 
@@ -38,18 +39,14 @@ async def set_up(config: WorkerConfig, setup: Setup) -> WorkerConfig:
     """Returns the config with what was found of the topics."""
     connection, names = config.connection, config.names
     if not config.embedded_broker:
-        needed = permissions.needed(names, setup.roles, config.exactly_once)
+        needed = requirements.grants_needed(names, setup.roles, config.exactly_once)
         await permissions.require(connection, needed)
     async with connection.open(connection.admin()) as admin:
         found = await _find_topics(admin, config, setup)
         config = replace(
             config,
             partition_counts={name: topic.partitions for name, topic in found.items()},
-            size_limits={
-                name: topic.number("max.message.bytes")
-                for name, topic in found.items()
-                if topic.configs
-            },
+            size_limits={name: topic.size_limit for name, topic in found.items() if topic.configs},
         )
         async with open_control_log(connection, names.control) as control:
             _check(config, setup, control, found)
@@ -63,20 +60,23 @@ async def set_up(config: WorkerConfig, setup: Setup) -> WorkerConfig:
 def _needs(
     config: WorkerConfig, setup: Setup, window_ms: int, ledger: int
 ) -> dict[str, topics.Need]:
-    return topics.needs(config.names, window_ms, setup.partitions, ledger)
+    return requirements.topics_needed(config.names, window_ms, setup.partitions, ledger)
 
 
 async def _find_topics(
     admin: AIOKafkaAdminClient, config: WorkerConfig, setup: Setup
 ) -> dict[str, topics.Found]:
-    ledger = setup.ledger_partitions or topics.DEFAULT_PARTITIONS
+    ledger = setup.ledger_partitions or requirements.DEFAULT_PARTITIONS
     wanted = _needs(config, setup, setup.settings.outcome_window_ms, ledger)
     if config.embedded_broker:
         # There, asking for a topic creates it.
         layouts = await admin.describe_topics(list(wanted))
         return {t["topic"]: topics.Found(len(t["partitions"]), 1, {}) for t in layouts}
     await _refuse_lost_state(admin, config)
-    await topics.create_missing(admin, wanted)
+    plan = await topics.plan_creation(admin, wanted)
+    for concession in requirements.concessions(plan):
+        log.warning("%s", concession)
+    await topics.create(admin, plan)
     return await topics.describe(admin, wanted)
 
 

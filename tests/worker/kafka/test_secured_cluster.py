@@ -26,6 +26,7 @@ from worker.kafka.admin import permissions
 from worker.kafka.admin.permissions import Grant
 from worker.kafka.client import sockets
 from worker.topics.names import ROLES
+from worker.topics.requirements import grants_needed
 
 pytestmark = pytest.mark.kafka
 NEVER_RUN = "nothing.control does not exist"
@@ -84,7 +85,7 @@ def app(secured_broker, configure, tmp_path):
 
 def everything(names):
     topics = [*names.user_topics.values(), *names.internal_topics]
-    return permissions.needed(names, ROLES) | {Grant("topic", name, "Create") for name in topics}
+    return grants_needed(names, ROLES) | {Grant("topic", name, "Create") for name in topics}
 
 
 def login(broker, mechanism="scram-sha-512", user="robot"):
@@ -260,7 +261,7 @@ def test_each_roles_listed_acls_carry_the_whole_loop(secured_broker, app):
     for role in ROLES:
         user = f"{app.user}-{role}"
         secured_broker.set_password(user, PASSWORD)
-        secured_broker.allow(user, permissions.needed(app.names, [role]))
+        secured_broker.allow(user, grants_needed(app.names, [role]))
         workers.append(app.worker(*options, "--role", role, "--sasl-username", user, window="1s"))
     for worker in workers:
         worker.wait_until_ready()
@@ -289,16 +290,14 @@ def test_each_missing_acl_is_found(secured_broker, app):
         sasl_username=app.user,
         sasl_password=PASSWORD,
     ).connection()
-    needed = permissions.needed(app.names, ROLES)
+    needed = grants_needed(app.names, ROLES)
 
     async def missing(grants=needed):
         async with connection.socket(await connection.reach()) as socket:
             return await permissions.missing(socket, grants)
 
     assert asyncio.run(missing()) == needed
-    assert (
-        asyncio.run(missing(for_decide := permissions.needed(app.names, ["decide"]))) == for_decide
-    )
+    assert asyncio.run(missing(for_decide := grants_needed(app.names, ["decide"]))) == for_decide
     app.create_topic(app.names.ledger, 1)
     withheld = {
         Grant("topic", app.names.ledger, "Delete"),

@@ -1,4 +1,4 @@
-"""The ACLs that each role needs, and asking the broker about them without changing anything."""
+"""Asking the broker what this user's ACLs allow, without changing anything."""
 
 import uuid
 from collections.abc import Collection, Iterable
@@ -19,7 +19,6 @@ from grounded_decision.errors import UserError
 from worker.kafka.client.connection import REQUEST_TIMEOUT_MS, Connection
 from worker.kafka.client.failures import UnreachableError, explain
 from worker.kafka.client.sockets import Socket
-from worker.topics.names import Names
 
 # Kafka's AclOperation codes, which number the bits of a set of authorized operations.
 _OPERATIONS = {"Read": 3, "Write": 4, "Delete": 6, "Describe": 8, "DescribeConfigs": 10}
@@ -45,34 +44,6 @@ class TopicView:
     leaderless: int
     # The fewest in-sync replicas of any partition.
     in_sync: int
-
-
-def needed(names: Names, roles: Collection[str], exactly_once: bool = True) -> set[Grant]:
-    """For an app that has been started once, by a worker with all of its roles."""
-    reads = {role: names.inputs(role) for role in roles}
-    writes = {
-        "decide": [names.decisions, names.ledger, names.dead_letters],
-        "join": [names.ledger, names.counts, names.settled, names.dead_letters],
-        "monitor": [names.control, names.counts],
-    }
-    topics = [*names.user_topics.values(), *names.internal_topics]
-    grants = {Grant("topic", topic, "DescribeConfigs") for topic in topics}
-    grants |= {Grant("topic", names.control, "Read"), Grant("topic", names.status, "Write")}
-    for role in roles:
-        grants |= {Grant("topic", topic, "Read") for topic in reads[role]}
-        grants |= {Grant("topic", topic, "Write") for topic in writes[role]}
-        grants.add(Grant("group", names.group(role), "Read"))
-        if exactly_once:
-            grants.add(Grant("transactional-id", f"{names.group(role)}.", "Write"))
-    if "join" in roles:
-        grants.add(Grant("topic", names.ledger, "Delete"))
-    if "monitor" in roles:
-        grants.add(Grant("topic", names.settled, "Read"))
-    # Every worker looks at all topics and at both inputs' offsets. Read or Write implies Describe.
-    seen = {("topic", topic) for topic in topics}
-    seen |= {("group", names.group(role)) for role in ("decide", "join")}
-    implied = {(g.kind, g.name) for g in grants if g.operation in ("Read", "Write")}
-    return grants | {Grant(kind, name, "Describe") for kind, name in seen - implied}
 
 
 async def view_topics(socket: Socket, topics: Iterable[str]) -> dict[str, TopicView]:

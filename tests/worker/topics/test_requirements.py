@@ -3,13 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from worker.kafka.admin.permissions import Grant, needed
+from worker.kafka.admin.permissions import Grant
 from worker.topics.names import ROLES, Names
+from worker.topics.requirements import grants_needed
 
 
 @pytest.mark.parametrize("role", ROLES)
 def test_the_docs_list_what_run_checks(role):
-    page = (Path(__file__).parents[4] / "docs" / "security.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "security.md").read_text()
     listed = set()
     for kind, name, cells in re.findall(
         r"^\| (topic|group|transactional-id) `(.*)` \|(.*)", page, re.M
@@ -17,4 +18,4 @@ def test_the_docs_list_what_run_checks(role):
         operations = re.findall(r"\w+", cells.split("|")[ROLES.index(role)])
         operations += ["DescribeConfigs"] * (kind == "topic")
         listed |= {Grant(kind, name, operation) for operation in operations}
-    assert listed == needed(Names("payments"), [role])
+    assert listed == grants_needed(Names("payments"), [role])
