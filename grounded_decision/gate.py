@@ -65,9 +65,7 @@ class Gate:
             for action in params.actions:
                 cell = row, self._action_index[action]
                 self._refusal[cell] = 0
-                self._highest_score[cell] = checks.highest_usual_score(
-                    params.calibration(action), params.conformal_alpha
-                )
+                self._highest_score[cell] = params.cutoff(action)
 
         def setting(name: str) -> _Setting:
             values = [getattr(params, name) for params in learned]

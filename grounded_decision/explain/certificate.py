@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from grounded_decision.policy.checks import highest_usual_score
 from grounded_decision.policy.target import RiskTarget
 
 if TYPE_CHECKING:
@@ -80,7 +79,7 @@ def _rule(learned: "LearnedParameters") -> list[str]:
     conditions = [f"the proposed action is one of {listed(learned.actions)}"]
     by_cutoff: dict[float, list[str]] = {}
     for action in learned.actions:
-        cutoff = highest_usual_score(learned.calibration(action), learned.conformal_alpha)
+        cutoff = learned.cutoff(action)
         by_cutoff.setdefault(cutoff, []).append(action)
     for cutoff, actions in list(by_cutoff.items())[:_MOST_NAMES_SHOWN]:
         if cutoff != float("inf"):

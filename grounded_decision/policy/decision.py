@@ -43,16 +43,20 @@ class Calibration(tuple[float, ...]):
     score_range: tuple[float, float]
     # The reason to hold whatever the evidence says, as a mask, or 0.
     refusal: int
+    # Any score above this is unusual.
+    highest: float
 
     def __new__(
         cls,
         scores: Iterable[float],
         score_range: tuple[float, float] = RANGES["label_score"],
         refusal: int = 0,
+        highest: float = math.inf,
     ) -> Self:
         calibration = super().__new__(cls, sorted(scores))
         calibration.score_range = score_range
         calibration.refusal = refusal
+        calibration.highest = highest
         return calibration
 
 
@@ -142,7 +146,7 @@ def decide(evidence: EvidenceSnapshot, limits: Limits = DEFAULT_LIMITS) -> Decis
         mask |= _KNIFE_EDGE
     count = len(scores)
     p_value = conformal_p_value(count - bisect_left(scores, score), count)
-    if not is_usual(p_value, limits.conformal_alpha):
+    if score > scores.highest or not is_usual(p_value, limits.conformal_alpha):
         mask |= _UNUSUAL
     if not is_supported(support, limits.min_support, not limits.require_support):
         mask |= _LOW_SUPPORT

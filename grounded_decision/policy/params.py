@@ -7,10 +7,12 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, Self, TypedDict
 
+import msgspec
+
 from grounded_decision.errors import UserError
 from grounded_decision.explain.certificate import explain_parameters
 from grounded_decision.policy import params_format
-from grounded_decision.policy.checks import RANGES
+from grounded_decision.policy.checks import RANGES, highest_usual_score
 from grounded_decision.policy.decision import (
     DEFAULT_LIMITS,
     Calibration,
@@ -59,7 +61,10 @@ class SplitReport:
 
 @dataclass(frozen=True, kw_only=True)
 class LearnedParameters:
-    """Settings for the four checks, and how they were certified."""
+    """Settings for the four checks, and how they were certified.
+
+    params_format.py says how to add a field.
+    """
 
     status: LearningStatus
 
@@ -73,6 +78,8 @@ class LearnedParameters:
     known_actions: tuple[str, ...] = ()
     require_support: bool = False
     scores_in_unit_interval: bool = False
+    # The highest score that was tested. A higher one is an unusual case, whatever the alpha.
+    highest_score: float | None = None
 
     target: RiskTarget
     grid: ParameterGrid
@@ -100,6 +107,8 @@ class LearnedParameters:
         check_setting("min_support", self.minimum_support, "minimum_support")
         check_setting("min_support", self.decision_line or 0.0, "decision_line")
         low, high = self.score_range
+        if not low <= (self.highest_score or 0.0) <= high:
+            raise UserError(f"highest_score must be a valid score, not {self.highest_score}")
         for action, scores in self.calibration_scores.items():
             if scores and not (
                 low <= min(scores) and max(scores) <= high and not any(map(math.isnan, scores))
@@ -132,7 +141,17 @@ class LearnedParameters:
 
     @cached_property
     def fingerprint(self) -> str:
-        return params_format.fingerprint(self.to_dict())
+        return params_format.fingerprint(self.document)
+
+    @cached_property
+    def document(self) -> bytes:
+        """As compact JSON. Loading sets it to what was stored."""
+        return params_format.to_document(self)
+
+    def cutoff(self, action: str) -> float:
+        """The highest score with which this action passes the unusual-case check."""
+        scores = self.calibration(action)
+        return min(highest_usual_score(scores, self.conformal_alpha), scores.highest)
 
     def limits(self, base: Limits = DEFAULT_LIMITS) -> Limits:
         """The learned settings, for `decide`. Of `base`, only `require_support=True` is kept."""
@@ -166,11 +185,13 @@ class LearnedParameters:
         return explain_parameters(self)
 
     def to_dict(self) -> dict[str, Any]:
-        return params_format.to_document(self)
+        document: dict[str, Any] = msgspec.json.decode(self.document)
+        return document
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Self:
-        return params_format.from_document(document, cls)
+        learned: Self = params_format.from_document(document, cls)
+        return learned
 
     @cached_property
     def _limits(self) -> Limits:
@@ -186,7 +207,11 @@ class LearnedParameters:
     def _calibrations(self) -> tuple[dict[str, Calibration], Calibration]:
         if not self.certified:
             return {}, Calibration((), self.score_range, BIT[Reason.NO_CERTIFICATE])
-        known = {a: Calibration(self.calibration_scores[a], self.score_range) for a in self.actions}
+        highest = math.inf if self.highest_score is None else self.highest_score
+        known = {
+            action: Calibration(self.calibration_scores[action], self.score_range, 0, highest)
+            for action in self.actions
+        }
         return known, Calibration((), self.score_range, BIT[Reason.UNKNOWN_ACTION])
 
 

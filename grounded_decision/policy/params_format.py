@@ -1,28 +1,35 @@
-"""The layout of params.json."""
+"""The layout of params.json, and the version that names its content.
+
+A version never changes. In format 2 it is the hash of the document as it was stored, with any
+provenance that this release does not know. In format 1 it is the hash of the document with its
+defaults filled in, and that format's keys are closed.
+
+To add a field, give `LearnedParameters` one whose default means what params meant without it. It
+is written only when it differs from that, and the document is then of format 2. It goes under
+"parameters", where a reader that does not know it refuses the params; or, if it is marked
+`PROVENANCE` since it changes neither a decision nor the promise, where such a reader ignores it.
+A new meaning or choice for an existing key needs a new key under "parameters" beside it.
+"""
 
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import msgspec
 
-from grounded_decision.errors import UserError
+from grounded_decision.errors import NewerFormatError, UserError
 
-if TYPE_CHECKING:
-    from grounded_decision.policy.params import LearnedParameters
-
-_Learned = TypeVar("_Learned", bound="LearnedParameters")
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # What the learner writes leaves room for an envelope in a Kafka message of 1 MB.
 MAX_WRITTEN_BYTES = 900_000
 MAX_READ_BYTES = 16_000_000
 
-# The keys under "parameters", which decide cases. All others but the status are provenance.
-_PARAMETERS = (
+PROVENANCE = {"section": "provenance"}
+
+_FORMAT_1_PARAMETERS = (
     "reconstruction_margin",
     "operational_fk_prefactor",
     "conformal_alpha",
@@ -33,6 +40,26 @@ _PARAMETERS = (
     "scores_in_unit_interval",
     "calibration_scores",
 )
+_FORMAT_1_PROVENANCE = (
+    "target",
+    "grid",
+    "procedure",
+    "recipe",
+    "seed",
+    "significance",
+    "cluster_by",
+    "cases_before_clustering",
+    "prior_cases",
+    "risk_split",
+    "holdout",
+    "split_sizes",
+    "configurations_tried",
+    "configurations_certified",
+    "minimum_risk_cases_needed",
+    "dataset_fingerprint",
+    "warnings",
+)
+_FORMAT_1 = {"status", *_FORMAT_1_PARAMETERS, *_FORMAT_1_PROVENANCE}
 
 
 class _Sections(msgspec.Struct):
@@ -41,28 +68,44 @@ class _Sections(msgspec.Struct):
     provenance: dict[str, Any]
 
 
-def to_document(learned: "LearnedParameters") -> dict[str, Any]:
-    # Through JSON, so that the result holds plain lists and equals what a file gives back.
-    flat = {field.name: getattr(learned, field.name) for field in fields(learned)}
-    flat = msgspec.json.decode(msgspec.json.encode(flat, enc_hook=float))
-    return {
-        "format_version": FORMAT_VERSION,
-        "status": flat.pop("status"),
-        "parameters": {name: flat.pop(name) for name in _PARAMETERS},
-        "provenance": flat,
+def _keys(kind: type[Any], version: int) -> tuple[list[str], list[str]]:
+    """Those of "parameters" and those of "provenance"."""
+    added = [field for field in fields(kind) if version > 1 and field.name not in _FORMAT_1]
+    return (
+        [*_FORMAT_1_PARAMETERS, *(field.name for field in added if field.metadata != PROVENANCE)],
+        [*_FORMAT_1_PROVENANCE, *(field.name for field in added if field.metadata == PROVENANCE)],
+    )
+
+
+def to_document(learned: Any) -> bytes:
+    """The document of new `LearnedParameters`, in the oldest format that can hold them."""
+    flat = {
+        field.name: getattr(learned, field.name)
+        for field in fields(learned)
+        if field.name in _FORMAT_1 or getattr(learned, field.name) != field.default
     }
+    version = 1 if flat.keys() == _FORMAT_1 else 2
+    parameters, provenance = (
+        {name: flat[name] for name in names if name in flat}
+        for names in _keys(type(learned), version)
+    )
+    sections = {"status": learned.status, "parameters": parameters, "provenance": provenance}
+    return msgspec.json.encode({"format_version": version, **sections}, enc_hook=float)
 
 
-def from_document(document: Mapping[str, Any], kind: type[_Learned]) -> _Learned:
-    check_version(document)
+def from_document(document: Mapping[str, Any], kind: type[Any]) -> Any:
+    """`LearnedParameters`, which is given as `kind`."""
+    version = check_version(document)
     if "segments" in document:
         raise UserError("these params have segments: load them as a Policy")
+    parameters, provenance = _keys(kind, version)
+    if version > 1:
+        refuse_unknown(document, ["format_version", *_Sections.__struct_fields__], "the document")
     try:
         sections = msgspec.convert(document, _Sections)
         # A misspelt setting would otherwise fall back to a default that acts more.
-        if unknown := sections.parameters.keys() - set(_PARAMETERS):
-            raise UserError(f"parameters has the unknown key {min(unknown)!r}")
-        flat = {k: v for k, v in sections.provenance.items() if k not in _PARAMETERS}
+        refuse_unknown(sections.parameters, parameters, "parameters", version)
+        flat = {name: value for name, value in sections.provenance.items() if name in provenance}
         # The defaults that a caller of RiskTarget gets would here state a promise never tested.
         target = flat.get("target")
         if isinstance(target, Mapping) and (lost := {"confidence", "measure"} - target.keys()):
@@ -72,35 +115,76 @@ def from_document(document: Mapping[str, Any], kind: type[_Learned]) -> _Learned
         learned = msgspec.convert({**flat, **sections.parameters, "status": sections.status}, kind)
     except msgspec.ValidationError as error:
         raise refusal(error) from None
-    if "scores_in_unit_interval" in sections.parameters:
-        return learned
-    # Where the file does not say, its scores do: a scorer's -1 must not pass for a safe case.
-    scores = [score for each in learned.calibration_scores.values() for score in each]
-    in_unit_interval = bool(scores) and min(scores) >= 0 and max(scores) <= 1
-    return replace(learned, scores_in_unit_interval=in_unit_interval)
+    if "scores_in_unit_interval" not in sections.parameters:
+        # Where the file does not say, its scores do: a scorer's -1 must not pass for a safe case.
+        scores = [score for each in learned.calibration_scores.values() for score in each]
+        in_unit_interval = bool(scores) and min(scores) >= 0 and max(scores) <= 1
+        learned = replace(learned, scores_in_unit_interval=in_unit_interval)
+    if version > 1:
+        for name, stored in {"target": target, **sections.parameters}.items():
+            for inner, known in _objects(stored, getattr(learned, name)):
+                refuse_unknown(inner, known, name)
+        # Not a field, so that a changed copy gets a document, and a version, of its own.
+        vars(learned)["document"] = msgspec.json.encode(document, enc_hook=float)
+    return learned
+
+
+def _objects(stored: Any, read: Any) -> Iterator[tuple[Mapping[str, Any], list[str]]]:
+    """Each object within a stored value, with the keys that were read from it."""
+    if isinstance(stored, Mapping):
+        known = (
+            read
+            if isinstance(read, Mapping)
+            else {key: getattr(read, key) for key in stored if hasattr(read, key)}
+        )
+        yield stored, list(known)
+        for key in stored:
+            yield from _objects(stored[key], known[key])
+    elif isinstance(stored, list) and stored and isinstance(stored[0], Mapping):
+        for pair in zip(stored, read, strict=True):
+            yield from _objects(*pair)
+
+
+def refuse_unknown(
+    stored: Mapping[str, Any], known: list[str], name: str, version: int = FORMAT_VERSION
+) -> None:
+    if unknown := stored.keys() - known:
+        fault = f"{name} has the unknown key {min(unknown)!r}"
+        if version == 1:
+            raise UserError(fault)
+        raise NewerFormatError(f"{fault}: unless that is misspelt, upgrade grounded-decision")
 
 
 def refusal(error: msgspec.ValidationError) -> UserError:
     return UserError(str(error).replace("`$.", "`"))
 
 
-def check_version(document: object) -> None:
+def check_version(document: object) -> int:
     if not isinstance(document, Mapping):
         raise UserError("params must be a JSON object")
-    version = document.get("format_version", FORMAT_VERSION)
+    version = document.get("format_version", 1)
     if type(version) is not int or version < 1:
         raise UserError(f"format_version must be a whole number from 1, not {version!r}")
     if version > FORMAT_VERSION:
-        raise UserError(
+        raise NewerFormatError(
             f"format_version is {version}, but this release reads up to {FORMAT_VERSION}: "
             "upgrade grounded-decision"
         )
+    return version
 
 
-def fingerprint(document: Mapping[str, Any]) -> str:
-    """A hash of the content, whatever the spacing and key order of the file."""
-    canonical = json.dumps(document, sort_keys=True, separators=(",", ":"))
+def fingerprint(document: bytes) -> str:
+    """A hash of the content, whatever the spacing, the key order and the spelling of numbers."""
+    content = msgspec.json.decode(document)
+    if content.get("format_version", 1) > 1:
+        content = msgspec.json.Decoder(float_hook=_whole_as_integer).decode(document)
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
     return "params@" + hashlib.sha256(canonical.encode()).hexdigest()[:12]
+
+
+def _whole_as_integer(text: str) -> float:
+    """JSON tools write 1.0 as 1."""
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 # A JSON string holds no raw line break, so this never matches inside one.

@@ -82,7 +82,8 @@ class Policy:
             return self.segments[""].fingerprint
         # From the segments' own, so that replacing one segment hashes only that one.
         parts = [(name, learned.fingerprint) for name, learned in self.segments.items()]
-        return params_format.fingerprint({"segment_by": self.segment_by, "segments": parts})
+        whole = {"segment_by": self.segment_by, "segments": parts}
+        return params_format.fingerprint(msgspec.json.encode(whole))
 
     def with_segment(self, name: str, learned: LearnedParameters) -> "Policy":
         """A copy with one segment replaced. None can be added: their number set the level."""
@@ -120,19 +121,21 @@ class Policy:
         segments = [
             {"segment": name, **learned.to_dict()} for name, learned in self.segments.items()
         ]
+        # Each keeps its own format, and so its version, when another is re-learned.
+        version = max(segment["format_version"] for segment in segments)
         for segment in segments:
-            del segment["format_version"]
-        return {
-            "format_version": params_format.FORMAT_VERSION,
-            "segment_by": self.segment_by,
-            "segments": segments,
-        }
+            if segment["format_version"] == 1:
+                del segment["format_version"]
+        return {"format_version": version, "segment_by": self.segment_by, "segments": segments}
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Self:
-        params_format.check_version(document)
+        version = params_format.check_version(document)
         if "segments" not in document and "segment_by" not in document:
             return cls.of(LearnedParameters.from_dict(document))
+        if version > 1:
+            known = ["format_version", *_Segmented.__struct_fields__]
+            params_format.refuse_unknown(document, known, "the document")
         try:
             layout = msgspec.convert(document, _Segmented)
             names = [entry.segment for entry in msgspec.convert(layout.segments, list[_Segment])]
@@ -143,9 +146,10 @@ class Policy:
             if name in segments:
                 raise UserError(f"segment {name!r} is given twice")
             try:
-                segments[name] = LearnedParameters.from_dict(entry)
+                own = {key: value for key, value in entry.items() if key != "segment"}
+                segments[name] = LearnedParameters.from_dict(own)
             except UserError as error:
-                raise UserError(f"segment {name!r}: {error}") from None
+                raise type(error)(f"segment {name!r}: {error}") from None
         return cls(segments, layout.segment_by)
 
     def to_json(self) -> bytes:
@@ -163,7 +167,7 @@ class Policy:
         except OSError as error:
             raise UserError(f"cannot read {path}: {error.strerror}") from None
         except UserError as error:
-            raise UserError(f"{path} is not a usable params file: {error}") from None
+            raise type(error)(f"{path} is not a usable params file: {error}") from None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file whole or not at all."""

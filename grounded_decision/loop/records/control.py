@@ -7,7 +7,9 @@ import msgspec
 from grounded_decision.errors import NewerFormatError, UserError
 from grounded_decision.loop.records.settings import Settings
 
-FORMAT = 1
+# The newest that is read. Records that carry params are written in it: release 0.1.0 would skip
+# params that it cannot read and go on acting, but it holds at a newer record.
+FORMAT = 2
 
 # Through the year 2500. A bound keeps a damaged record out of 64-bit arithmetic and of dates.
 Milliseconds = Annotated[int, msgspec.Meta(ge=0, le=2**44)]
@@ -16,7 +18,7 @@ Failure = Literal["uncertified", "no_gain", "refused", "abandoned", "failed"]
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
-    format: int = FORMAT
+    format: int = 1
     at_ms: Milliseconds
     by: str
 
@@ -32,6 +34,7 @@ class Configure(Record, frozen=True, kw_only=True):
 
 
 class Publish(Record, frozen=True, kw_only=True):
+    format: int = FORMAT
     params: msgspec.Raw
     # For `run --params`: a restart must not undo what the log has recorded since.
     only_if_new: bool = False
@@ -100,6 +103,7 @@ class AttemptFinished(AttemptRecord, frozen=True, kw_only=True, tag="attempt_fin
 
 
 class Certified(AttemptRecord, frozen=True, kw_only=True):
+    format: int = FORMAT
     # One segment's LearnedParameters.
     params: msgspec.Raw
     # Both on the attempt's sample.

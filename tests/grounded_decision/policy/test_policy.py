@@ -99,7 +99,7 @@ def test_a_file_as_editors_save_it_is_the_same_version(data, saved):
 @pytest.mark.parametrize(
     ("path", "value", "named"),
     [
-        ("format_version", 2, "upgrade"),
+        ("format_version", 3, "upgrade"),
         ("format_version", "1", "format_version"),
         ("status", "fine", "status"),
         ("parameters", ..., "parameters"),

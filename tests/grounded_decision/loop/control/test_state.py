@@ -240,7 +240,7 @@ def test_the_schedule_never_replaces_an_episode_that_has_made_no_attempt():
 
 def test_a_record_of_a_newer_format_holds_everything_for_good():
     log = ControlLog(V1)
-    log.append(b'{"type": "something_new", "format": 2}')
+    log.append(b'{"type": "something_new", "format": 3}')
     log.operator(Resume)
     assert (log.state.holds(), log.state.activation) == ([HELD], 2)
     assert "upgrade" in log.state.refusal(Resume(at_ms=0, by="ada"))
