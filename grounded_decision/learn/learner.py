@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from grounded_decision.cases.table import Bools, History, Ints
-from grounded_decision.learn import advice, procedures, tails
+from grounded_decision.learn import findings, procedures, tails
 from grounded_decision.learn.arrays import decision_line_candidates
 from grounded_decision.learn.calibration import MAX_SCORES, CalibrationScores, calibrate
 from grounded_decision.learn.counting import by_candidate, count_cells
@@ -88,9 +88,9 @@ def run_recipe(
     )
 
     needed = minimum_trials_to_certify(target.max_risk, level)
-    warnings: list[str] = []
+    found: list[findings.Finding] = []
     if chosen is None:
-        warnings += advice.on_failure(
+        found += findings.on_failure(
             candidates,
             cases=len(history),
             risk_cases=risk.cases,
@@ -99,8 +99,8 @@ def run_recipe(
             sequence=recipe.procedure == "fixed_sequence",
         )
     mildest_alpha = min(filter(None, grid.conformal_alphas), default=0.0)
-    warnings += advice.on_calibration(calibration, alpha or mildest_alpha)
-    warnings += advice.on_history(history, split.invalid[: len(history)])
+    found += findings.on_calibration(calibration, alpha or mildest_alpha)
+    found += findings.on_history(history, split.invalid[: len(history)])
 
     learned = LearnedParameters(
         status=LearningStatus.NO_SAFE_CONFIGURATION if chosen is None else LearningStatus.CERTIFIED,
@@ -131,7 +131,7 @@ def run_recipe(
         configurations_certified=int(np.count_nonzero(tests.certified)),
         minimum_risk_cases_needed=needed,
         dataset_fingerprint=dataset_fingerprint(history),
-        warnings=tuple(warnings),
+        warnings=tuple(finding.explain() for finding in found),
     )
     return LearningRun(learned, candidates, float(level), chosen)
 

@@ -10,16 +10,16 @@ from grounded_decision.cases.ids import repeats
 from grounded_decision.cases.table import Categories, History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.learn.calibration import MAX_SCORES
+from grounded_decision.learn.findings import Finding
 from grounded_decision.learn.historical import PastCases, history_to_learn_from
 from grounded_decision.learn.learner import run_recipe
 from grounded_decision.learn.recipe import WIDE, Recipe, as_recipe
 from grounded_decision.learn.run import LearningRun
 from grounded_decision.learn.split import check_seed
-from grounded_decision.learn.statistics import open_unit
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.params_format import MAX_WRITTEN_BYTES
 from grounded_decision.policy.policy import MAX_SEGMENTS, Policy
-from grounded_decision.policy.target import RiskTarget
+from grounded_decision.policy.target import RiskTarget, open_unit
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,10 +148,8 @@ def _segment_run(
         return run
     warnings = run.learned.warnings
     if unclustered:
-        warnings += (
-            f"{unclustered:,} of {given:,} cases have no {cluster_by!r}, and each counts as a "
-            "cluster of its own. If some belong together, fill the field in.",
-        )
+        found = Finding("unclustered", unclustered=unclustered, cases=given, field=cluster_by)
+        warnings += (found.explain(),)
     learned = replace(
         run.learned, cluster_by=cluster_by, cases_before_clustering=given, warnings=warnings
     )

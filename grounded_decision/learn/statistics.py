@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from grounded_decision.errors import UserError
+from grounded_decision.policy.target import open_unit
 
 _Answer = TypeVar("_Answer")
 
@@ -95,14 +96,6 @@ def minimum_trials_to_certify(
         if nearest * (rate.denominator.bit_length() - 1) <= level.denominator.bit_length():
             return nearest + ((1 - rate) ** nearest > level)
         spare *= 2
-
-
-def open_unit(name: str, value: float | Fraction) -> Fraction:
-    """The exact value of a number that must lie strictly between 0 and 1."""
-    if not 0 < value < 1:
-        hint = f" (for {value}%, give {value / 100})" if 1 <= value < 100 else ""
-        raise UserError(f"{name} must lie strictly between 0 and 1, not {value}{hint}")
-    return _exact(value)
 
 
 def log_of(value: Fraction) -> float:

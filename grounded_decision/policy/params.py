@@ -10,7 +10,6 @@ from typing import Any, Literal, Self, TypedDict
 import msgspec
 
 from grounded_decision.errors import UserError
-from grounded_decision.explain.certificate import explain_parameters
 from grounded_decision.policy import params_format
 from grounded_decision.policy.checks import RANGES, highest_usual_score
 from grounded_decision.policy.decision import (
@@ -182,6 +181,8 @@ class LearnedParameters:
 
     def explain(self) -> list[str]:
         """The certificate in plain words, with its assumptions."""
+        from grounded_decision.explain.certificate import explain_parameters
+
         return explain_parameters(self)
 
     def to_dict(self) -> dict[str, Any]:

@@ -12,7 +12,6 @@ import msgspec
 from grounded_decision.atomic import write_atomically
 from grounded_decision.cases.field_names import check_known_when_decided
 from grounded_decision.errors import UserError
-from grounded_decision.explain.certificate import explain_policy
 from grounded_decision.policy import params_format
 from grounded_decision.policy.decision import Decision, EvidenceSnapshot, decide
 from grounded_decision.policy.params import LearnedParameters
@@ -112,6 +111,8 @@ class Policy:
 
     def explain(self) -> list[str]:
         """Every certificate in plain words, with the assumptions."""
+        from grounded_decision.explain.certificate import explain_policy
+
         return explain_policy(self)
 
     def to_dict(self) -> dict[str, Any]:

@@ -6,12 +6,19 @@ from fractions import Fraction
 from typing import Literal, get_args
 
 from grounded_decision.errors import UserError
-from grounded_decision.learn.statistics import open_unit
 
 Procedure = Literal["bonferroni", "holm", "fixed_sequence"]
 
 # No history that fits in memory could certify a lower risk.
 SMALLEST_SHARE = 1e-9
+
+
+def open_unit(name: str, value: float | Fraction) -> Fraction:
+    """The exact value of a number that must lie strictly between 0 and 1."""
+    if not 0 < value < 1:
+        hint = f" (for {value}%, give {value / 100})" if 1 <= value < 100 else ""
+        raise UserError(f"{name} must lie strictly between 0 and 1, not {value}{hint}")
+    return Fraction(*value.as_integer_ratio())
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

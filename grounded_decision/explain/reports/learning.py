@@ -1,12 +1,11 @@
 """The report on one run of the learner."""
 
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from grounded_decision.cases.table import Bools, Cases
-from grounded_decision.explain.certificate import percent
+from grounded_decision.explain import certificate
 from grounded_decision.explain.reports import learning_charts
 from grounded_decision.explain.reports.charts import chart
 from grounded_decision.explain.reports.page import (
@@ -27,6 +26,7 @@ from grounded_decision.learn.run import LearningRun
 from grounded_decision.learn.segments import PolicyRun
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.reasons import Reason
+from grounded_decision.wording import exact_percent
 
 _MEANINGS = {
     Reason.UNUSUAL_CASE: "The score is too doubtful",
@@ -38,89 +38,57 @@ _MEANINGS = {
     Reason.NO_CERTIFICATE: "Nothing was certified",
     Reason.UNCERTIFIED_SEGMENT: "The segment was not certified",
 }
-_WARNING = "Warning: "
-# These stand beside the claim, since it is false without them.
-_ASSUMPTIONS = ("The certificate assumes", "It bounds an average", "The rate is per cluster")
-
-
-@dataclass
-class _Statement:
-    """A line of `Policy.explain`, with the lines indented below it."""
-
-    text: str
-    details: list["_Statement"] = field(default_factory=list)
 
 
 def learning_report(run: PolicyRun, cases: Cases, source: str) -> str:
     """One HTML page. `cases` are those learned from, and `source` names their file."""
     policy, gate = run.policy, Gate(run.policy)
-    headline, *statements = _outline(policy.explain())
-    assumptions = " ".join(each.text for each in statements if each.text.startswith(_ASSUMPTIONS))
-    statements = [each for each in statements if not each.text.startswith(_ASSUMPTIONS)]
     acts = gate.reasons(cases) == 0
     certified = sum(learned.certified for learned in policy.segments.values())
+    assumptions = " ".join(certificate.assumptions(policy))
     blocks = [
-        banner("good" if policy.certified else "bad", headline.text, assumptions),
+        banner("good" if policy.certified else "bad", certificate.headline(policy), assumptions),
         tiles(
             (f"{acts.mean():.1%}", "of this history would be acted on"),
-            (percent(policy.target.max_risk), "highest error rate allowed"),
-            (percent(policy.target.confidence), "confidence"),
+            (exact_percent(policy.target.max_risk), "highest error rate allowed"),
+            (exact_percent(policy.target.confidence), "confidence"),
             (f"{len(cases):,}", "cases in the history"),
             *[(f"{certified} of {len(run.runs)}", "segments certified")] * bool(policy.segment_by),
         ),
     ]
+    general = [*certificate.unknown_segments(policy), *certificate.small_print(policy)]
     if policy.segment_by is None:
-        blocks += _warnings(statements)
-        blocks.append(section("What it does", _rule(statements, gate, cases)))
-        blocks.append(section("How it was tested", _charts(run.runs[""]), _facts(statements)))
+        learned = policy.segments[""]
+        facts = bullets([*certificate.facts(learned), *general])
+        blocks += _warnings(learned)
+        blocks.append(section("What it does", _rule(learned, gate, cases)))
+        blocks.append(section("How it was tested", _charts(run.runs[""]), facts))
     else:
-        segments = gate.segments(cases)
-        rows = [
-            _summary(name, learned, acts[segments == index])
-            for index, (name, learned) in enumerate(policy.segments.items())
-        ]
+        segments, rows, sections = gate.segments(cases), [], []
+        for index, (name, learned) in enumerate(policy.segments.items()):
+            rows.append(_summary(name, learned, acts[segments == index]))
+            rule = _rule(learned, gate, cases.take(segments == index))
+            tests = _charts(run.runs[name]), bullets(certificate.facts(learned))
+            title = certificate.segment_title(name, learned)
+            sections.append(section(title, *_warnings(learned), rule, *tests))
         header = (policy.segment_by, "Result", "Cases", "Acted on", "Test errors (optimistic)")
-        general = [statement for statement in statements if not statement.details]
-        blocks.append(section("Segments", table(header, rows, text_columns=2), _listing(general)))
-        own = [statement for statement in statements if statement.details]
-        for index, (statement, tests) in enumerate(zip(own, run.runs.values(), strict=True)):
-            details = statement.details
-            rule = _rule(details, gate, cases.take(segments == index))
-            content = *_warnings(details), rule, _charts(tests), _facts(details)
-            blocks.append(section(statement.text.rstrip("."), *content))
+        overview = table(header, rows, text_columns=2)
+        blocks += [section("Segments", overview, bullets(general)), *sections]
     return page("Certificate report", f"{source} · {policy.fingerprint}", *blocks)
 
 
-def _outline(lines: list[str]) -> list[_Statement]:
-    top: list[_Statement] = []
-    for line in lines:
-        siblings = top
-        for _ in range((len(line) - len(line.lstrip(" "))) // 2):
-            siblings = siblings[-1].details
-        siblings.append(_Statement(line.strip().removeprefix("- ")))
-    return top
+def _warnings(learned: LearnedParameters) -> list[Html]:
+    texts = certificate.warnings(learned)
+    return (
+        [banner("caution", "Warning" if len(texts) == 1 else "Warnings", *texts)] if texts else []
+    )
 
 
-def _listing(statements: list[_Statement]) -> Html:
-    return bullets(each.text for each in statements)
-
-
-def _warnings(statements: list[_Statement]) -> list[Html]:
-    texts = [each.text for each in statements if each.text.startswith(_WARNING)]
-    title = "Warning" if len(texts) == 1 else "Warnings"
-    return [banner("caution", title, *(t.removeprefix(_WARNING) for t in texts))] if texts else []
-
-
-def _rule(statements: list[_Statement], gate: Gate, cases: Cases) -> Html:
-    rules = [
-        (element("h3", each.text), _listing(each.details)) for each in statements if each.details
-    ]
-    rule = rules[0] if rules else (element("h3", "No case is acted on"),)
+def _rule(learned: LearnedParameters, gate: Gate, cases: Cases) -> Html:
+    rule = [element("h3", "No case is acted on")]
+    if learned.certified:
+        rule = [element("h3", certificate.RULE), bullets(certificate.conditions(learned))]
     return side_by_side(element("div", *rule), _holds(gate, cases))
-
-
-def _facts(statements: list[_Statement]) -> Html:
-    return _listing([s for s in statements if not s.details and not s.text.startswith(_WARNING)])
 
 
 def _holds(gate: Gate, cases: Cases) -> Html:

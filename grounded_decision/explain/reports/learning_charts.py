@@ -93,7 +93,7 @@ def _points(
     if len(x) > _MOST_POINTS:
         across = np.round(_CELLS * x / np.ptp(axes.get_xlim()))
         up = np.round(_CELLS * y / np.ptp(axes.get_ylim()))
-        _, kept = np.unique(across + 1j * up, return_index=True)
+        _, kept = np.unique([across, up], axis=1, return_index=True)
         x, y = x[kept], y[kept]
     axes.plot(x, y, marker, color=colour, ms=size, markeredgewidth=0, label=label)
 

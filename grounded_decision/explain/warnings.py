@@ -1,0 +1,82 @@
+"""The learner's findings in words. Each names a cause and a remedy."""
+
+from typing import Any
+
+from grounded_decision.wording import exact_percent, listed
+
+_UNLABELLED = "{missing:,} of {cases:,} cases have no outcome and count as wrong."
+_LABEL_ALL = (
+    "label those too, or learn from a random sample of all cases and label the whole of it."
+)
+_CUT = "are recent and still open, cut the history at the date up to which every outcome is in."
+_NO_DROPPING = "Dropping only the cases with no outcome voids the guarantee."
+
+WARNINGS = {
+    "too_few_trials": (
+        "Too little history: certifying {risk} needs at least {needed:,} cases in the risk part, "
+        "even with no error, and it has {risk_cases:,}. Collect at least {cases:,} cases in all, "
+        "or raise max_risk."
+    ),
+    "first_failed": (
+        "The first candidate in the sequence failed ({errors:,} wrong in {trials:,} trials, "
+        "p = {p_value:.3g}), and no other was certified. More history makes both the order and "
+        "the test surer; trying other seeds until one passes voids the guarantee."
+    ),
+    "nothing_below_target": (
+        "No candidate's error rate was clearly below {risk} on the risk part. Raise max_risk, or "
+        "improve the model's score; more history helps only if few cases were acted on."
+    ),
+    "too_little_evidence": (
+        "Too little history: some candidates erred less often than {risk}, but too few trials "
+        "back them. If their rates hold, about {cases:,.0f} cases or more would certify one. "
+        "Collect more, or raise max_risk."
+    ),
+    "no_scores": (
+        "No calibration scores for {actions}: the unusual-case check passes every such case. Add "
+        "history in which the action was proposed and right."
+    ),
+    "few_scores": (
+        "Too few calibration scores for {actions}: at alpha {alpha:g} the unusual-case check can "
+        "hold nothing with fewer than {needed:,}. Add history."
+    ),
+    "rare_actions": (
+        "Too few calibration scores for {actions} to judge by themselves: the certificate is an "
+        "average over all actions. To bound each, segment by proposed_action."
+    ),
+    "acted_unknown": (
+        "was_acted_on was never given. If outcomes are known only for cases that were acted on, "
+        "the certificate does not cover the rest: add was_acted_on so that this is checked."
+    ),
+    "acted_only": (
+        "Outcomes are known only for cases that were acted on, so the certificate says nothing "
+        "of cases like those that were held. Label a random sample of all cases, held ones too."
+    ),
+    "unlabelled": f"{_UNLABELLED} If they were held, {_LABEL_ALL} If they {_CUT} {_NO_DROPPING}",
+    "unlabelled_acts": f"{_UNLABELLED} If they {_CUT} {_NO_DROPPING}",
+    "unlabelled_holds": f"{_UNLABELLED} {{held:,}} of them were held: {_LABEL_ALL} {_NO_DROPPING}",
+    "unlabelled_both": (
+        f"{_UNLABELLED} {{held:,}} of them were held: {_LABEL_ALL} If the others {_CUT} "
+        f"{_NO_DROPPING}"
+    ),
+    "invalid": (
+        "{invalid:,} of {cases:,} cases have invalid evidence (no label_score, or a value out of "
+        "range) and count as held. Fix them at their source."
+    ),
+    "stray_scores": (
+        "{strays:,} of {cases:,} scores lie outside [0, 1], such as {example:g}, and are taken as "
+        "real scores. If they are error codes, remove those cases: the gate then holds such a "
+        "score."
+    ),
+    "unclustered": (
+        "{unclustered:,} of {cases:,} cases have no {field!r}, and each counts as a cluster of "
+        "its own. If some belong together, fill the field in."
+    ),
+}
+
+# How figures of these names are written. Any other has its format in the sentence.
+_STYLES: dict[str, Any] = {"risk": exact_percent, "actions": listed}
+
+
+def warning(kind: str, figures: dict[str, Any]) -> str:
+    styled = {name: style(figures[name]) for name, style in _STYLES.items() if name in figures}
+    return WARNINGS[kind].format_map(figures | styled)
