@@ -36,9 +36,11 @@ def _docker_runs():
         return False
 
 
+@contextlib.contextmanager
 def _container(port):
     # testcontainers' own Kafka class fits only Confluent's image, so Apache's is set up here.
     from testcontainers.core.container import DockerContainer
+    from testcontainers.core.network import Network
     from testcontainers.core.wait_strategies import LogMessageWaitStrategy
 
     properties = PROPERTIES | {
@@ -52,8 +54,13 @@ def _container(port):
         "listener.security.protocol.map": "HOST:PLAINTEXT,CONTROLLER:PLAINTEXT,INSIDE:PLAINTEXT",
     }
     environment = {f"KAFKA_{key.upper().replace('.', '_')}": properties[key] for key in properties}
-    return (
+    # `with_bind_ports` takes no address, and Docker's own default is every interface.
+    loopback = {"com.docker.network.bridge.host_binding_ipv4": "127.0.0.1"}
+    with (
+        Network(docker_network_kw={"options": loopback}) as network,
         DockerContainer(f"apache/kafka:{KAFKA_VERSION}", env=environment)
-        .with_bind_ports(9092, ("127.0.0.1", port))
-        .waiting_for(LogMessageWaitStrategy("Kafka Server started"))
-    )
+        .with_network(network)
+        .with_bind_ports(9092, port)
+        .waiting_for(LogMessageWaitStrategy("Kafka Server started")),
+    ):
+        yield
