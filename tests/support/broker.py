@@ -76,24 +76,25 @@ def free_port():
     raise OSError("no port is free")
 
 
-@functools.cache
-def classpath():
-    """Kafka's jars in the user's Maven cache, downloaded if they are not there."""
+def maven(*goal):
+    """Runs a goal that takes jars from the user's Maven cache, and downloads those it lacks."""
     missing = [program for program in ("java", "mvn") if not shutil.which(program)]
     if missing:
         raise BrokerUnavailable(
             f"Kafka needs Java 17+ and Maven; not on PATH: {', '.join(missing)}"
         )
+    done = subprocess.run(
+        ["mvn", "--batch-mode", "--quiet", "--file", POM, *goal], capture_output=True, text=True
+    )
+    if done.returncode:
+        raise BrokerUnavailable(f"Maven failed at {goal[0]}:\n{done.stdout}{done.stderr}")
+
+
+@functools.cache
+def classpath():
     with tempfile.TemporaryDirectory() as scratch:
         listing = Path(scratch, "classpath")
-        goal = ["dependency:build-classpath", f"-Dmdep.outputFile={listing}"]
-        maven = subprocess.run(
-            ["mvn", "--batch-mode", "--quiet", "--file", POM, *goal], capture_output=True, text=True
-        )
-        if maven.returncode:
-            raise BrokerUnavailable(
-                f"Maven could not resolve Kafka {KAFKA_VERSION}:\n{maven.stdout}{maven.stderr}"
-            )
+        maven("dependency:build-classpath", f"-Dmdep.outputFile={listing}")
         return listing.read_text()
 
 
@@ -103,16 +104,17 @@ class LocalBroker:
     `properties` override the server's and are read at each start. `listeners`,
     `advertised.listeners` and `listener.security.protocol.map` are added to the node's own
     PLAINTEXT and CONTROLLER entries, so {"listeners": "SSL://127.0.0.1:9093"} opens a second port.
+    `plugins` are further entries of the class path.
     """
 
-    def __init__(self, directory, port=None, properties=None, jvm=QUICK_JVM):
+    def __init__(self, directory, port=None, properties=None, jvm=QUICK_JVM, plugins=()):
         self.directory = Path(directory).absolute()
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.properties = dict(properties or {})
         self.log = self.directory / "broker.log"
         self.process = None
-        self._jvm = jvm
+        self._jvm, self._plugins = jvm, plugins
         self._controller = f"127.0.0.1:{free_port()}"
         # Further nodes, with process.roles=broker, name this as controller.quorum.voters.
         self.voter = f"1@{self._controller}"
@@ -132,10 +134,11 @@ class LocalBroker:
         config.write_text("".join(f"{key}={value}\n" for key, value in self._config().items()))
         if not (self.directory / "data" / "meta.properties").exists():
             self._format(config)
+        java = _java(self._jvm, *self._plugins)
         with self.log.open("ab") as log:
             log_start = log.tell()
             self.process = subprocess.Popen(
-                ["sh", "-c", DIE_WITH_PARENT, "sh", *_java(self._jvm), "kafka.Kafka", config],
+                ["sh", "-c", DIE_WITH_PARENT, "sh", *java, "kafka.Kafka", config],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -188,7 +191,8 @@ class LocalBroker:
 
     def _format(self, config):
         tool = ["kafka.tools.StorageTool", "format", "--cluster-id", CLUSTER_ID, "--config", config]
-        result = subprocess.run([*_java(QUICK_JVM), *tool], capture_output=True, text=True)
+        java = _java(QUICK_JVM, *self._plugins)
+        result = subprocess.run([*java, *tool], capture_output=True, text=True)
         if result.returncode:
             raise RuntimeError(f"Kafka could not format its data:\n{result.stdout}{result.stderr}")
 
@@ -202,9 +206,10 @@ class LocalBroker:
             time.sleep(0.1)
 
 
-def _java(jvm):
+def _java(jvm, *plugins):
     logging = "-Dorg.slf4j.simpleLogger.showDateTime=true"
-    return ["java", *jvm, logging, "-Djava.net.preferIPv4Stack=true", "-cp", classpath()]
+    path = os.pathsep.join([classpath(), *map(str, plugins)])
+    return ["java", *jvm, logging, "-Djava.net.preferIPv4Stack=true", "-cp", path]
 
 
 def _join(*entries):

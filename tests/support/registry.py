@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import fastavro
 
+ANY_OBJECT = {"$schema": "http://json-schema.org/draft-07/schema#", "type": "object"}
 NUMBER = ["null", "double"]
 EVIDENCE = {
     "type": "record",

@@ -27,7 +27,7 @@ _RESOURCES = {"topic": "TOPIC", "group": "GROUP", "transactional-id": "TRANSACTI
 
 
 class Authority:
-    """Issues certificates as PEM files in a directory."""
+    """Issues certificates as PEM files in a directory. Like Strimzi's, they have no key ids."""
 
     def __init__(self, directory, name):
         self._directory, self._name = Path(directory), _common_name(name)
@@ -62,11 +62,7 @@ class Authority:
             now - day,
             now + day,
         )
-        for extension, critical in [
-            *extensions,
-            (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
-            (x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), False),
-        ]:
+        for extension, critical in extensions:
             builder = builder.add_extension(extension, critical)
         path = self._directory / f"{name}.pem"
         signed = builder.sign(self._key, hashes.SHA256())

@@ -81,10 +81,8 @@ class KafkaOptions:
     sasl_token_file: Annotated[Path | None, SECURITY] = None
     """For oauthbearer: holds the token, and is read again for each connection."""
 
-    sasl_token_provider: Annotated[str | None, SECURITY, Parameter(metavar="MODULE:FUNCTION")] = (
-        None
-    )
-    """For oauthbearer: a function that returns a token, called for each connection."""
+    sasl_token_provider: Annotated[str | None, SECURITY, Parameter(metavar="FILE:FUNCTION")] = None
+    """For oauthbearer: a function in a .py file or a module, which returns a token."""
 
     def connection(self) -> "Connection":
         from worker.kafka.client.connection import Connection

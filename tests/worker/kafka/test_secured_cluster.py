@@ -3,6 +3,9 @@
 import asyncio
 import json
 import os
+import re
+import subprocess
+import sys
 import time
 
 import pytest
@@ -11,6 +14,8 @@ from aiokafka.errors import KafkaConnectionError
 from tests.support.broker import BrokerUnavailable, classpath
 from tests.support.deployment import Deployment, eventually
 from tests.support.events import evidence, outcome
+from tests.support.registry import StandInRegistry
+from tests.support.release import release_environment
 from tests.support.secured import (
     KEY_PASSWORD,
     PASSWORD,
@@ -113,15 +118,38 @@ def test_tls(secured_broker, connect):
     assert NEVER_RUN in connect("TLS", "--tls-ca", secured_broker.ca)
 
 
-def test_a_certificate_from_an_unknown_authority_is_refused(connect):
-    said = connect("TLS", "--tls")
-    assert "is not trusted" in said
-    assert "--tls-ca" in said
+def test_certificates_without_key_ids_serve_under_the_defaults_of_python_3_13(
+    secured_broker, tmp_path
+):
+    as_on_3_13 = """
+import runpy, ssl
+def strict(*arguments, make=ssl.create_default_context, **options):
+    context = make(*arguments, **options)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    return context
+ssl.create_default_context = strict
+runpy.run_module("worker", run_name="__main__")
+"""
+    with StandInRegistry(secured_broker.authority.issue("registry")) as registry:
+        line = ["doctor", "--broker", secured_broker.at["TLS"], "--tls-ca", secured_broker.ca]
+        line += ["--schema-registry", registry.url, "--schema-registry-ca", secured_broker.ca]
+        python = [sys.executable, "-P", "-c", as_on_3_13]
+        done = subprocess.run([*python, *line], env=release_environment(), capture_output=True)
+    assert done.returncode == 0, done.stdout
+    assert f"{registry.url} answers".encode() in done.stdout
+
+
+def test_a_certificate_from_an_unknown_authority_is_refused(connect, tmp_path):
+    assert re.search("is not trusted.*Give its authority in --tls-ca", connect("TLS", "--tls"))
+    stranger = Authority(tmp_path, "stranger").certificate
+    assert f"--tls-ca {stranger} lacks its authority" in connect("TLS", "--tls-ca", stranger)
 
 
 def test_a_certificate_for_another_host_is_refused(secured_broker, connect):
     by_name = secured_broker.at["TLS"].replace("127.0.0.1", "localhost")
-    assert "not valid for 'localhost'" in connect(by_name, "--tls-ca", secured_broker.ca)
+    said = connect(by_name, "--tls-ca", secured_broker.ca)
+    assert "not valid for 'localhost'. Use a host name" in said
+    assert "--tls-ca" not in said
 
 
 def test_mutual_tls(secured_broker, connect, tmp_path):
@@ -183,6 +211,23 @@ def test_a_token_from_a_file(secured_broker, connect, tmp_path):
 def test_a_token_from_a_provider(secured_broker, connect, provider, expected):
     hook = "--sasl-token-provider", f"{provider.__module__}:{provider.__name__}"
     assert expected in connect("LOGIN", *login(secured_broker, "oauthbearer")[:4], *hook)
+
+
+def test_a_provider_in_a_file_may_have_any_name_and_print(secured_broker, with_params, tmp_path):
+    file = tmp_path / "worker.py"
+    file.write_text(
+        f"print('loading')\ndef token():\n    print('{{', flush=True)\n    return {token()!r}\n"
+    )
+    options = *login(secured_broker, "oauthbearer")[:4], "--sasl-token-provider", f"{file}:token"
+    with Deployment(secured_broker.address, tmp_path) as app:
+        app.broker = secured_broker.at["LOGIN"]
+        worker = app.worker(*with_params, *options).wait_until_ready()
+        app.send(app.names.evidence, [evidence("a")])
+        worker.wait_for_metric("decisions_total", 1)
+        assert worker.metric("role_restarts_total") == 0
+        status = app.command("status", "--json", *options)
+        assert json.loads(status.stdout)["params"]
+        assert "loading" in status.stderr
 
 
 def test_the_wrong_kind_of_listener_is_named(secured_broker, connect):

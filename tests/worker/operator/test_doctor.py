@@ -1,13 +1,14 @@
 import base64
 import gzip
 import json
+import re
 
 import pytest
 from confluent_kafka import TopicPartition
 
 from tests.support.deployment import eventually
 from tests.support.events import evidence, heartbeat, outcome
-from tests.support.registry import StandInRegistry, evidence_schema
+from tests.support.registry import evidence_schema
 from worker.cli.app import run_command
 from worker.kafka.admin.permissions import TopicView
 from worker.kafka.admin.topics import Found
@@ -35,7 +36,7 @@ def doctor(deployment, capsys):
     return run
 
 
-def test_before_the_first_run(deployment, doctor):
+def test_before_the_first_run(deployment, doctor, apicurio):
     names = deployment.names
     topics = [f"--{role}-topic={topic}" for role, topic in names.user_topics.items()]
     said = doctor(*topics)
@@ -44,18 +45,16 @@ def test_before_the_first_run(deployment, doctor):
 
     deployment.create_topic(names.evidence, 2, retention_ms=3_600_000)
     deployment.create_topic(names.decisions, 1, cleanup_policy="compact")
-    with StandInRegistry() as registry:
-        deployment.send(names.evidence, [registry.writer(evidence_schema())(evidence("a"))] * 3)
-        said = doctor(*topics)
-        assert "3 of the newest 3 records" in said["failure"]
-        assert "Schema Registry framing (schema id 1); set --schema-registry" in said["failure"]
-        assert "keeps records for 1h" in said["warning"]
-        assert f"{names.decisions} is compacted" in said["warning"]
-        assert "needs --start-from" in said["ok"]
-        assert not doctor(*topics, "--schema-registry", registry.url)["failure"]
-        registry.trouble = 503
-        (line,) = doctor(*topics, "--schema-registry", registry.url)["failure"].splitlines()
-        assert "HTTP 503" in line
+    deployment.send(names.evidence, [apicurio.writer(evidence_schema())(evidence("a"))] * 3)
+    said = doctor(*topics)
+    assert "3 of the newest 3 records" in said["failure"]
+    assert re.search(r"Registry framing \(schema id \d+\); set --schema-registry", said["failure"])
+    assert "keeps records for 1h" in said["warning"]
+    assert f"{names.decisions} is compacted" in said["warning"]
+    assert "needs --start-from" in said["ok"]
+    assert not doctor(*topics, "--schema-registry", apicurio.url)["failure"]
+    (line,) = doctor(*topics, "--schema-registry", f"{apicurio.url}/x")["failure"].splitlines()
+    assert "HTTP 404" in line
 
     made = {topic for topic in deployment.admin.list_topics().topics if names.app in topic}
     assert made == {names.evidence, names.decisions}

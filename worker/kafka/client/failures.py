@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from aiokafka import errors
 
 from grounded_decision.errors import UserError
-from worker.kafka.client.security import NoTokenError, Sasl, Tls
+from worker.kafka.client.security import Sasl, Tls, advise_on_trust
+from worker.kafka.client.tokens import NoTokenError
 from worker.logs import logs_are_json, quiet_libraries
 
 _Result = TypeVar("_Result")
@@ -52,7 +53,7 @@ def explain_connecting(
     if isinstance(cause, ssl.SSLCertVerificationError):
         return UserError(
             f"The certificate of {address} is not trusted: {cause.verify_message.rstrip('.')}. "
-            "Give its authority in --tls-ca, and use a host name that the certificate lists."
+            + advise_on_trust(cause, "--tls-ca", tls.ca if tls else None)
         )
     if isinstance(cause, ssl.SSLError) and any(
         word in (cause.reason or "") for word in ("CERTIFICATE", "UNKNOWN_CA")

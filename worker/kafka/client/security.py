@@ -1,25 +1,18 @@
 """TLS and SASL: the settings, their checks, and what aiokafka is given."""
 
-import asyncio
-import inspect
-import pkgutil
 import ssl
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
-from aiokafka.abc import AbstractTokenProvider
-from aiokafka.errors import AuthenticationFailedError
-
 from grounded_decision.errors import UserError
+from worker.kafka.client.tokens import Tokens, load_provider
 
 MAX_SECRET_BYTES = 64 * 1024
-
-
-class NoTokenError(AuthenticationFailedError):  # type: ignore[misc]
-    """A Kafka error, because any other would end aiokafka's background tasks in silence."""
+# OpenSSL's X509_V_ERR codes.
+_WRONG_HOST = (62, 64)
+_UNKNOWN_AUTHORITY = (2, 7, 18, 19, 20, 21)
 
 
 def read_secret(path: Path) -> str:
@@ -54,6 +47,19 @@ class Tls:
         return _context(self)
 
 
+def verify_as_kafka_does(context: ssl.SSLContext) -> None:
+    """Python 3.13 began to demand optional extensions, which Strimzi's certificates lack."""
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+
+
+def advise_on_trust(error: ssl.SSLCertVerificationError, option: str, ca: Path | None) -> str:
+    if error.verify_code in _WRONG_HOST:
+        return "Use a host name that the certificate lists."
+    if error.verify_code not in _UNKNOWN_AUTHORITY:
+        return "Have the certificate or its authority's issued anew, or check this machine's clock."
+    return f"{option} {ca} lacks its authority." if ca else f"Give its authority in {option}."
+
+
 @cache
 def _context(tls: Tls) -> ssl.SSLContext:
     for path in filter(None, (tls.ca, tls.certificate, tls.key)):
@@ -65,6 +71,7 @@ def _context(tls: Tls) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=tls.ca)
     except ssl.SSLError:
         raise UserError(f"{tls.ca} holds no certificate in PEM form.") from None
+    verify_as_kafka_does(context)
     if tls.certificate is None:
         return context
     key = tls.key or tls.certificate
@@ -92,17 +99,17 @@ class Sasl:
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     token_file: Path | None = None
-    # module:function
+    # file.py:function or module:function
     token_provider: str | None = None
 
     def client_options(self) -> dict[str, Any]:
         if self.mechanism != "OAUTHBEARER":
             return {"sasl_plain_username": self.username, "sasl_plain_password": self.password}
         if self.token_provider is not None:
-            source, hook = self.token_provider, _load_hook(self.token_provider)
+            source, hook = self.token_provider, load_provider(self.token_provider)
         else:
             source, hook = "--sasl-token-file", self._token_in_file
-        return {"sasl_oauth_token_provider": _Tokens(source, hook)}
+        return {"sasl_oauth_token_provider": Tokens(source, hook)}
 
     def _token_in_file(self) -> str:
         assert self.token_file is not None
@@ -117,40 +124,3 @@ def client_security(tls: Tls | None, sasl: Sasl | None) -> dict[str, Any]:
     return (
         options | {"sasl_mechanism": sasl.mechanism, **sasl.client_options()} if sasl else options
     )
-
-
-def _load_hook(name: str) -> Callable[[], Any]:
-    try:
-        hook: Callable[[], Any] = pkgutil.resolve_name(name)
-    except ValueError:
-        raise UserError("Write --sasl-token-provider as module:function.") from None
-    except Exception as error:
-        detail = error if isinstance(error, ImportError | AttributeError) else type(error).__name__
-        raise UserError(
-            f"Cannot load --sasl-token-provider: {detail}. "
-            "Its module must be installed, or on PYTHONPATH."
-        ) from None
-    if not callable(hook):
-        raise UserError(f"--sasl-token-provider {name} is not a function. Write module:function.")
-    return hook
-
-
-class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    """Asks anew for each connection, so an expired session is followed by a fresh token."""
-
-    def __init__(self, source: str, hook: Callable[[], Any]) -> None:
-        self._source, self._hook = source, hook
-
-    async def token(self) -> str:
-        try:
-            token = await asyncio.to_thread(self._hook)
-            if inspect.isawaitable(token):
-                token = await token
-        except UserError as error:
-            raise NoTokenError(f"{self._source} {error}") from None
-        except Exception as error:
-            # Only its type: the text of a failed request for a token can hold a client secret.
-            raise NoTokenError(f"{self._source} raised {type(error).__name__}") from None
-        if not (isinstance(token, str) and token.strip()):
-            raise NoTokenError(f"{self._source} must return the token alone, as a str")
-        return token.strip()

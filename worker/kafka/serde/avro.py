@@ -1,7 +1,9 @@
 """Avro records as the JSON events that they stand for."""
 
 import io
+import json
 import math
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -9,65 +11,80 @@ from typing import Any
 import fastavro
 import msgspec
 from fastavro.read import LOGICAL_READERS
+from fastavro.schema import SchemaParseException
 
-from grounded_decision.cases.table import EVIDENCE_FIELDS
-from grounded_decision.events import MAX_NESTING
+from grounded_decision.events import MAX_NESTING, MAX_RECORD_BYTES
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_AS_THEY_ARE = frozenset({str, int, bool, type(None)})
-_NEVER_READ = frozenset({dict, list, tuple, bytes})
-_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda _: {}).encode
+_AS_THEY_ARE = frozenset({int, bool, type(None)})
+# Stands for a flawed value. It is of the wrong type for any field that is read.
+_FLAWED: dict[str, Any] = {}
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda _: _FLAWED).encode
 
 
 class AvroReader:
     def __init__(self, schemas: Sequence[str]) -> None:
         """The last of `schemas` is the writer's; each comes after those that it refers to."""
         named: dict[str, Any] = {}
-        for text in schemas:
-            self._schema = fastavro.parse_schema(msgspec.json.decode(text), named)
+        for number, text in enumerate(schemas):
+            # fastavro keeps referenced types only on a record. One of one field adds no bytes.
+            value = {"name": "value", "type": json.loads(text, object_hook=_for_reading)}
+            wrapper = {"type": "record", "name": f"_Wrapper{number}", "fields": [value]}
+            self._schema = fastavro.parse_schema(wrapper, named)
 
-    def __call__(self, payload: bytes) -> tuple[bytes | None, str | None]:
-        """The event if the bytes can be read, and what is wrong with them."""
+    def __call__(self, payload: bytes) -> bytes:
+        """Raises ValueError with what is wrong."""
         stream = io.BytesIO(payload)
         try:
-            datum = fastavro.schemaless_reader(stream, self._schema)
+            wrapper: Any = fastavro.schemaless_reader(
+                stream, self._schema, handle_unicode_errors="surrogateescape"
+            )
+            datum = wrapper["value"]
+            text = _encode(_as_json(datum, True))
         except RecursionError:
-            return None, f"the record is nested more than {MAX_NESTING} levels deep"
+            raise ValueError(f"the record is nested more than {MAX_NESTING} levels deep") from None
         except Exception:
             # Wrong bytes fail in many ways, and some of the messages quote them.
-            return None, "the bytes do not fit their Avro schema"
+            raise ValueError("the bytes do not fit their Avro schema") from None
         if stream.tell() != len(payload):
-            return None, "the record is longer than its Avro schema allows"
-        if type(datum) is not dict:
-            return None, "the Avro value is not a record"
-        event, fault = _flat(datum), None
-        if type(evidence := datum.get("evidence")) is dict:
-            flat = event["evidence"] = _flat(evidence)
-            if flat != evidence:
-                fault = _not_a_number(evidence)
-        return _encode(event), fault
+            raise ValueError("the record is longer than its Avro schema allows")
+        # JSON is wordier, and a long array that nobody reads must not push it over the limit.
+        return text if len(text) <= MAX_RECORD_BYTES else _encode(_as_json(datum, False))
 
 
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: value if type(value) in _AS_THEY_ARE else _scalar(value)
-        for name, value in record.items()
-    }
+def _for_reading(part: dict[str, Any]) -> dict[str, Any]:
+    """Without what reading has no use for, since fastavro refuses flaws there that Java lets by."""
+    for unused in ("default", "aliases"):
+        part.pop(unused, None)
+    if part.get("logicalType") == "decimal":
+        try:
+            fastavro.parse_schema(part)
+        except SchemaParseException:
+            # As the specification says of an invalid logical type.
+            del part["logicalType"]
+    return part
 
 
-def _scalar(value: Any) -> Any:
-    if type(value) is float:
+def _as_json(value: Any, with_arrays: bool) -> Any:
+    kind = type(value)
+    if kind is dict:
+        return {
+            name: each if type(each) in _AS_THEY_ARE else _as_json(each, with_arrays)
+            for name, each in value.items()
+            if name.isascii() or _is_text(name)
+        }
+    if kind is float:
         # JSON has no NaN, and null would pass for a field that was left out.
         return value if math.isfinite(value) else str(value)
-    # No event has such a field, so only its being of the wrong type matters.
-    return {} if type(value) in _NEVER_READ else value
+    if kind is str:
+        return value if value.isascii() or _is_text(value) else _FLAWED
+    if kind is list:
+        return [_as_json(each, True) for each in value] if with_arrays else _FLAWED
+    return _FLAWED if kind is bytes else value
 
 
-def _not_a_number(evidence: dict[str, Any]) -> str | None:
-    for name in EVIDENCE_FIELDS:
-        if type(value := evidence.get(name)) is float and not math.isfinite(value):
-            return f"`evidence.{name}` is NaN or infinite"
-    return None
+def _is_text(text: str) -> bool:
+    return not re.search("[\udc80-\udcff]", text)
 
 
 def _from_nanoseconds(data: int, *_: object) -> datetime:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from grounded_decision.errors import UserError
 from grounded_decision.events import MAX_RECORD_BYTES
-from worker.kafka.client.security import Tls
+from worker.kafka.client.security import Tls, advise_on_trust, verify_as_kafka_does
 
 if TYPE_CHECKING:
     from confluent_kafka.schema_registry import AsyncSchemaRegistryClient, Schema
@@ -19,10 +19,11 @@ REQUEST_TIMEOUT_S = 5
 _PREFIX_BYTES = 5
 _PARALLEL_LOOK_UPS = 8
 _HIGHEST_ID = 2**31 - 1
-_SCHEMA_NOT_FOUND = 40403
+# By HTTP status and error code. The second is Apicurio's answer for a schema that it cannot parse.
+_NO_SCHEMA = ((404, 40403), (400, 0))
 
-# Gives the JSON, if there is any, and what is wrong.
-Reader = Callable[[bytes], tuple[bytes | None, str | None]]
+# Gives the JSON, or raises ValueError with what is wrong.
+Reader = Callable[[bytes], bytes]
 
 
 class RegistryUnavailable(UserError):
@@ -55,8 +56,7 @@ class Registry:
     ) -> tuple[list[bytes | None], dict[int, str]]:
         """Each record as JSON, and by position the cause for each that is bad.
 
-        Records without the framing pass through. A bad one stays as it was, unless it can be read
-        and only its numbers are bad: then it is JSON that names its case and fails to decode.
+        Records without the framing pass through, and a bad one stays as it was.
         """
         prefixes = {value[:_PREFIX_BYTES] for value in values if value and not value[0]}
         prefixes = {prefix for prefix in prefixes if len(prefix) == _PREFIX_BYTES}
@@ -71,11 +71,10 @@ class Registry:
                     read = _refusing(
                         f"the record has {len(value)} bytes; the limit is {MAX_RECORD_BYTES}"
                     )
-                text, fault = read(value[_PREFIX_BYTES:])
-                if text is not None:
-                    converted[position] = text
-                if fault is not None:
-                    faults[position] = fault
+                try:
+                    converted[position] = read(value[_PREFIX_BYTES:])
+                except ValueError as error:
+                    faults[position] = str(error)
         return converted, faults
 
     async def check(self) -> None:
@@ -111,7 +110,7 @@ class Registry:
     async def _look_up_each(self, prefixes: Iterator[bytes]) -> None:
         for prefix in prefixes:
             number = int.from_bytes(prefix)
-            unknown = _refusing(f"the registry has no schema with id {number}")
+            unknown = _refusing(f"the registry gives no schema with id {number}")
             if number > _HIGHEST_ID:
                 # The registry would answer as it does for a wrong address.
                 self._unknown[prefix] = unknown
@@ -120,7 +119,8 @@ class Registry:
                 schema = await self._client.get_schema(number)
             except Exception as error:
                 # Only the registry's own word counts: a proxy in front of it says 404 too.
-                if getattr(error, "error_code", None) != _SCHEMA_NOT_FOUND:
+                said = getattr(error, "http_status_code", None), getattr(error, "error_code", None)
+                if said not in _NO_SCHEMA:
                     raise
                 self._unknown[prefix] = unknown
             else:
@@ -130,7 +130,7 @@ class Registry:
         from worker.kafka.serde.avro import AvroReader
 
         if schema.schema_type == "JSON":
-            return lambda payload: (payload, None)
+            return lambda payload: payload
         if schema.schema_type not in (None, "AVRO"):
             return _refusing(f"schema {number} is {schema.schema_type}; send Avro or JSON")
         schemas = await self._with_references(schema, set())
@@ -152,7 +152,8 @@ class Registry:
         return [*texts, schema.schema_str]
 
     def _unavailable(self, error: BaseException) -> RegistryUnavailable:
-        return RegistryUnavailable(f"The Schema Registry at {self._options.url} {_trouble(error)}")
+        trouble = _trouble(error, self._options.tls)
+        return RegistryUnavailable(f"The Schema Registry at {self._options.url} {trouble}")
 
 
 def _new_client(options: RegistryOptions) -> "AsyncSchemaRegistryClient":
@@ -170,14 +171,20 @@ def _new_client(options: RegistryOptions) -> "AsyncSchemaRegistryClient":
         "timeout": REQUEST_TIMEOUT_S,
         "max.retries": 0,
     }
-    return AsyncSchemaRegistryClient({k: v for k, v in settings.items() if v is not None})
+    client = AsyncSchemaRegistryClient({k: v for k, v in settings.items() if v is not None})
+    # The client takes no context of ours.
+    verify_as_kafka_does(client._rest_client.verify)
+    return client
 
 
 def _refusing(cause: str) -> Reader:
-    return lambda _: (None, cause)
+    def refuse(_: bytes) -> bytes:
+        raise ValueError(cause)
+
+    return refuse
 
 
-def _trouble(error: BaseException) -> str:
+def _trouble(error: BaseException, tls: Tls) -> str:
     """Never the error's own text, which can quote a request or a whole page."""
     status = getattr(error, "http_status_code", None)
     if status in (401, 403):
@@ -190,7 +197,8 @@ def _trouble(error: BaseException) -> str:
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return f"is not trusted: {cause.verify_message}. Check --schema-registry-ca."
+            advice = advise_on_trust(cause, "--schema-registry-ca", tls.ca)
+            return f"is not trusted: {cause.verify_message.rstrip('.')}. {advice}"
         cause = cause.__cause__ or cause.__context__
     if isinstance(error, ValueError | TypeError | KeyError | AttributeError):
         return "does not answer as a registry does. Check --schema-registry."
