@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from grounded_decision.cases.table import Ints
 from grounded_decision.loop.join.clock import SettlingClock
 from grounded_decision.loop.join.store import Changes, Store
-from grounded_decision.loop.join.tally import NO_ACTIVATION, Tally, as_bytes
+from grounded_decision.loop.join.tally import NO_ACTIVATION, Tally
 from grounded_decision.loop.records.counts import IS_ACT, Kind, Label
 from grounded_decision.loop.records.ledger import Decisions, Outcomes, pick
+from grounded_decision.loop.slots import as_bytes
 
 # What is stored under a case's id. `first_offset` is at or before its first ledger entry.
 CASE = np.dtype(

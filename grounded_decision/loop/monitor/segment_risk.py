@@ -19,9 +19,8 @@ from grounded_decision.loop.monitor.sequential import (
 from grounded_decision.loop.monitor.tally import ACTS, CASES, COLUMNS, Tallies, acted, counted
 from grounded_decision.loop.monitor.trials import SETTLED_COLUMNS, Reading, Thinning
 from grounded_decision.loop.monitor.window import Window, newest
+from grounded_decision.loop.relearn.attempt import PRIOR_CASES
 
-# Re-learning may look back over this many cases from before its episode.
-PRIOR_CASES = 4000
 _MARK_EVERY = PRIOR_CASES // 4
 
 _upper_bound = lru_cache(maxsize=256)(upper_confidence_bound)

@@ -1,12 +1,13 @@
 """The join's counts, summed over partitions and reduced to the columns that the monitor reads."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from grounded_decision.cases.table import Floats, Ints, Rows
-from grounded_decision.loop.records.counts import IS_ACT, UNSEEN_SEGMENT, Counts, Kind, Label
+from grounded_decision.loop.records.counts import IS_ACT, Counts, Kind, Label
+from grounded_decision.loop.slots import COHORT, SEGMENT, Slots, grown
 
 # The columns of a tally. The first six divide the cases that count as evidence.
 RIGHT, SILENT, WRONG, MISSING, HELD_LABELLED, HELD_MISSING = range(6)
@@ -71,87 +72,47 @@ class Tallies:
         return rows.cohort[starts], np.add.reduceat(rows.tally, starts)
 
 
-# A row's key is a complex number, which numpy sorts by its real and then its imaginary part:
-# (segment, cohort) packed exactly into the first, and the activation in the second.
-_STRIDE = 2**45
-
-
 class OpenTallies:
     """The newest counts of each partition for the cohorts that have not settled."""
 
     def __init__(self, partitions: int) -> None:
         self.total = np.zeros(COLUMNS, np.int64)
-        self._keys = np.zeros(0, np.complex128)
-        # Rows stay in their slot, so a new key moves only the keys.
-        self._slots = np.zeros(0, np.int64)
-        self._free = np.zeros(0, np.int64)
+        self._slots = Slots(np.zeros((0, 3), np.int64))
         self._sums = np.zeros((0, COLUMNS), np.int64)
-        self._by_partition = [np.zeros((0, COLUMNS), np.int32) for _ in range(partitions)]
+        self._by_partition: list[Any] = [np.zeros((0, COLUMNS), np.int32)] * partitions
 
     def upsert(self, partition: int, counts: Counts) -> None:
-        keys = (counts["segment"] - UNSEEN_SEGMENT) * _STRIDE + counts["cohort"]
-        keys = keys + 1j * counts["activation"]
-        order = np.argsort(keys, kind="stable")
-        keys = keys[order]
-        newest = np.append(keys[1:] != keys[:-1], True)
-        cases = counts["cases"][order[newest]].reshape(-1, len(_REDUCTION))
+        keys = np.column_stack([counts[name] for name in ("cohort", "activation", "segment")])
+        slots, newest = np.unique(self._slots.find(keys)[::-1], return_index=True)
+        cases = counts["cases"][::-1][newest].reshape(-1, len(_REDUCTION))
         tally = (cases @ _REDUCTION).astype(np.int64)
-        slots = self._find(keys[newest])
+        self._sums = grown(self._sums, len(self._slots.keys))
+        self._by_partition = [grown(table, len(self._sums)) for table in self._by_partition]
         gain = tally - self._by_partition[partition][slots]
         self._by_partition[partition][slots] = tally
         self._sums[slots] += gain
         self.total += gain.sum(axis=0)
 
-    def _find(self, keys: np.ndarray) -> Ints:
-        places = np.searchsorted(self._keys, keys)
-        new = places == np.searchsorted(self._keys, keys, side="right")
-        if new.any():
-            self._slots = np.insert(self._slots, places[new], self._allocate(int(new.sum())))
-            self._keys = np.insert(self._keys, places[new], keys[new])
-            places += np.cumsum(new) - new
-        return self._slots[places]
-
-    def _allocate(self, count: int) -> Ints:
-        if count > len(self._free):
-            size = len(self._sums)
-            more = max(count, size // 4, 64)
-            self._free = np.concatenate((self._free, np.arange(size, size + more)))
-            self._sums = np.pad(self._sums, ((0, more), (0, 0)))
-            for partition, rows in enumerate(self._by_partition):
-                self._by_partition[partition] = np.pad(rows, ((0, more), (0, 0)))
-        slots, self._free = self._free[:count], self._free[count:]
-        return slots
-
     def of(self, segment: int) -> Tallies:
-        first = (segment - UNSEEN_SEGMENT) * _STRIDE
-        start, end = np.searchsorted(self._keys, (first, first + _STRIDE))
-        return self._tallies(slice(start, end))
+        slots = np.flatnonzero(self._slots.keys[:, SEGMENT] == segment)
+        return self._tallies(slots[self._slots.keys[slots, COHORT] != 0])
 
-    def _tallies(self, rows: Rows) -> Tallies:
-        keys = self._keys[rows]
-        cohort = keys.real.astype(np.int64) & (_STRIDE - 1)
-        return Tallies(cohort, keys.imag.astype(np.int64), self._sums.take(self._slots[rows], 0))
-
-    def _cohorts(self) -> Ints:
-        return self._keys.real.astype(np.int64) & (_STRIDE - 1)
+    def _tallies(self, slots: Ints) -> Tallies:
+        cohort, activation, _ = self._slots.keys.take(slots, 0).T
+        order = np.lexsort((activation, cohort))
+        return Tallies(cohort[order], activation[order], self._sums.take(slots[order], 0))
 
     def oldest_cohort(self) -> int | None:
-        return int(self._cohorts().min()) if len(self._keys) else None
+        cohorts = self._slots.keys[:, COHORT]
+        return int(cohorts[cohorts != 0].min()) if cohorts.any() else None
 
     def pop_through(self, cohort: int) -> dict[int, Tallies]:
         """Remove the cohorts up to this one, and return them by segment."""
-        done = self._cohorts() <= cohort
-        if not done.any():
-            return {}
-        rows, slots = self._tallies(done), self._slots[done]
-        segments = self._keys.real[done].astype(np.int64) // _STRIDE + UNSEEN_SEGMENT
-        self.total -= rows.tally.sum(axis=0)
-        self._sums[slots] = 0
-        for table in self._by_partition:
+        slots = self._slots.through(cohort)
+        segments = self._slots.keys[slots, SEGMENT]
+        done = {n: self._tallies(slots[segments == n]) for n in np.unique(segments).tolist()}
+        self.total -= self._sums[slots].sum(axis=0)
+        for table in (self._sums, *self._by_partition):
             table[slots] = 0
-        self._keys, self._slots = self._keys[~done], self._slots[~done]
-        self._free = np.concatenate((self._free, slots))
-        edges = [0, *(np.flatnonzero(segments[1:] != segments[:-1]) + 1).tolist(), len(segments)]
-        return {
-            int(segments[start]): rows.take(slice(start, end)) for start, end in pairwise(edges)
-        }
+        self._slots.free(slots)
+        return done

@@ -12,6 +12,9 @@ from grounded_decision.loop.records.control import Failure
 from grounded_decision.loop.records.settings import Settings
 from grounded_decision.policy.target import RiskTarget
 
+# Re-learning may look back over this many cases from before its episode.
+PRIOR_CASES = 4000
+
 
 class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     segment: str

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
-from grounded_decision.loop.monitor.segment_risk import PRIOR_CASES
 from grounded_decision.loop.records.counts import IS_ACT, Kind, SettledCases
 from grounded_decision.loop.records.settings import Settings
-from grounded_decision.loop.relearn.attempt import Attempt
+from grounded_decision.loop.relearn.attempt import PRIOR_CASES, Attempt
 
 
 @dataclass(frozen=True)

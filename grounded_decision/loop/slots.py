@@ -1,0 +1,50 @@
+"""Gives each (cohort, activation, segment) a row number that stays its own until it is freed."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grounded_decision.cases.table import Ints
+
+COHORT, ACTIVATION, SEGMENT = range(3)
+
+
+def as_bytes(rows: NDArray[np.generic]) -> list[bytes]:
+    """Each row of an array as its bytes."""
+    width = rows.nbytes // len(rows) if len(rows) else 1
+    values: list[bytes] = np.frombuffer(rows.tobytes(), f"V{width}").tolist()
+    return values
+
+
+def grown(table: Ints, capacity: int) -> Ints:
+    """The table, with rows of zeros up to `capacity`."""
+    return table if len(table) == capacity else np.pad(table, ((0, capacity - len(table)), (0, 0)))
+
+
+class Slots:
+    def __init__(self, keys: Ints) -> None:
+        # A row for each slot. A free one has cohort 0.
+        self.keys = keys.copy()
+        used = np.flatnonzero(keys[:, COHORT])
+        self._by_key = dict(zip(as_bytes(keys[used]), used.tolist(), strict=True))
+        self._free = np.flatnonzero(keys[:, COHORT] == 0).tolist()
+
+    def find(self, keys: Ints) -> Ints:
+        """The slot of each row of `keys`, made if it is new."""
+        names = as_bytes(keys)
+        if new := [name for name in dict.fromkeys(names) if name not in self._by_key]:
+            if len(new) > len(self._free):
+                size = len(self.keys)
+                self.keys = grown(self.keys, size + max(len(new), size // 4, 16))
+                self._free += range(size, len(self.keys))
+            self._by_key.update(zip(new, self._free[-len(new) :], strict=True))
+            del self._free[-len(new) :]
+        slots = np.fromiter(map(self._by_key.__getitem__, names), np.int64, len(names))
+        self.keys[slots] = keys
+        return slots
+
+    def through(self, cohort: int) -> Ints:
+        return np.flatnonzero((self.keys[:, COHORT] != 0) & (self.keys[:, COHORT] <= cohort))
+
+    def free(self, slots: Ints) -> None:
+        self._free += map(self._by_key.pop, as_bytes(self.keys[slots]))
+        self.keys[slots] = 0
