@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import confluent_kafka
 import msgspec
 
-from grounded_decision.loop.join.archive import SETTLED
+from grounded_decision.loop.records.settled import SETTLED
 
 _PATIENCE_S = 120
 
@@ -155,7 +155,7 @@ def _compare_settled(deployment, result, counted, wrong, through_ms):
     """Re-learning reads these, so each must be there once and with its newest outcome."""
     found = Counter()
     for message in deployment.stream(deployment.names.settled):
-        settled = SETTLED.decode(message.value()).cases()
+        settled = SETTLED.decode(message.value()).columnar()
         history = settled.take(settled.cohort <= through_ms).history
         found.update(zip(history.cases.case_ids, history.action_was_correct.tolist(), strict=True))
     # Copies of a case that two workers decide at once reach the ledger in either order, so the

@@ -165,7 +165,7 @@ class _Loop:
         while True:
             report = join.report()
             join.published(report)
-            self.monitor.update(0, report.counts, report.progress)
+            self.monitor.update(0, report.counts, report.progress, report.slices)
             if report.checkpoint.archived_through == report.checkpoint.settled_through:
                 break
         for record in self.monitor.step(self.control, now_ms):
@@ -181,7 +181,10 @@ class _Loop:
             correct = schedule.history.action_was_correct[rows]
             self.decided.history.action_was_correct[rows] = correct
             cohort = cohort_of(times, self._settings.cohort_ms)
-            self._ledger.append(Outcomes.of(self._ids[rows].tolist(), correct == 1, times, cohort))
+            ids = self._ids[rows].tolist()
+            self._ledger.append(
+                Outcomes.of(ids, {}, correct=correct == 1, timestamp=times, cohort=cohort)
+            )
 
     def relearn(self, now_ms: int) -> None:
         for attempt in self.monitor.due_attempts(self.control):

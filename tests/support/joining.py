@@ -5,10 +5,9 @@ import copy
 import numpy as np
 
 from grounded_decision.loop.join import Join, MemoryStore
-from grounded_decision.loop.join.archive import SETTLED
 from grounded_decision.loop.records.counts import IS_ACT, Kind, Label
 from grounded_decision.loop.records.ledger import (
-    DECISION,
+    ACTION,
     ENTRIES,
     Decisions,
     Life,
@@ -16,22 +15,32 @@ from grounded_decision.loop.records.ledger import (
     Watermark,
     cohort_of,
 )
+from grounded_decision.loop.records.settled import SETTLED
 
-COHORT_MS, WINDOW_MS, START_MS = 1000, 10_000, 1_000_000
+COHORT_MS, SLICE_MS, WINDOW_MS, START_MS = 1000, 4000, 10_000, 1_000_000
 
 
-def decisions(case_ids, at_ms, acted=True, activation=1, segment=0):
-    rows = np.zeros(len(case_ids), DECISION)
-    rows["decided_at"], rows["cohort"] = at_ms, cohort_of(at_ms, COHORT_MS)
-    rows["activation"], rows["segment"] = activation, segment
-    rows["kind"] = np.where(acted, Kind.ACTED, Kind.HELD)
+def decisions(case_ids, at_ms, acted=True, **columns):
+    defaults = {
+        "decided_at": at_ms,
+        "cohort": cohort_of(at_ms, COHORT_MS),
+        "slice": cohort_of(at_ms, SLICE_MS),
+        "activation": 1,
+        "kind": np.where(acted, Kind.ACTED, Kind.HELD),
+    }
     keys = [case_id.encode() for case_id in case_ids]
-    return Decisions(keys, rows.tobytes(), ["allow"] * len(keys), {})
+    return Decisions.of(keys, {ACTION: ["allow"] * len(keys)}, **defaults | columns)
 
 
-def outcomes(case_ids, correct, timestamp_ms, arrived_ms):
-    keys = [case_id.encode() for case_id in case_ids]
-    return Outcomes.of(keys, correct, timestamp_ms, cohort_of(arrived_ms, COHORT_MS))
+def outcomes(case_ids, correct, timestamp_ms, arrived_ms, ids=None, is_label=False):
+    return Outcomes.of(
+        [case_id.encode() for case_id in case_ids],
+        {"outcome_id": list(ids)} if ids else {},
+        correct=correct,
+        timestamp=timestamp_ms,
+        cohort=cohort_of(arrived_ms, COHORT_MS),
+        is_label=is_label,
+    )
 
 
 def watermark(source, at_ms, partitions=(0,), count=1, needs_heartbeats=False):
@@ -48,7 +57,7 @@ class DrivenJoin:
 
     def __init__(self, store=None):
         self.ledger, self.checkpoint, self.progress = [], None, None
-        self.counts, self.settled = {}, []
+        self.counts, self.slices, self.settled = {}, {}, []
         self.store = store or MemoryStore()
         self.join = Join(self.store)
 
@@ -68,8 +77,9 @@ class DrivenJoin:
             # The monitor takes no more of a cohort once it is reported as settled.
             assert self.progress is None or key[0] > self.progress.settled_through
             self.counts[key] = row["cases"].copy()
+        self.slices |= {(s.end, s.activation, s.segment): s.dense() for s in report.slices}
         if report.settled:
-            self.settled.append(SETTLED.decode(SETTLED.encode(report.settled)).cases())
+            self.settled.append(SETTLED.decode(SETTLED.encode(report.settled)).columnar())
         self.checkpoint, self.progress = report.checkpoint, report.progress
         if not then_crash:
             self.join.published(report)

@@ -8,13 +8,12 @@ import pytest
 
 from grounded_decision.errors import NewerFormatError
 from grounded_decision.loop.join import MemoryStore
-from grounded_decision.loop.join.archive import SETTLED
 from grounded_decision.loop.monitor.monitor import Monitor
-from grounded_decision.loop.records.counts import Kind, Label
+from grounded_decision.loop.records.counts import COUNTS_RECORDS, Kind, Label, from_rows
+from grounded_decision.loop.records.settled import SETTLED
 from tests.support.joining import START_MS, DrivenJoin, decisions, outcomes, time_passes
 from worker.join.rocks import Stores
 from worker.runtime.ownership import Note
-from worker.topics.counts import COUNTS_RECORDS, from_rows
 from worker.topics.status import WORKER_REPORTS
 
 SAMPLES = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -53,7 +52,7 @@ def test_the_join_carries_on(state, tmp_path):
 
 
 def test_settled_cases():
-    (settled,) = (SETTLED.decode(record).cases() for record in records("settled"))
+    (settled,) = (SETTLED.decode(record).columnar() for record in records("settled"))
     history, cases = settled.history, settled.history.cases
     assert cases.case_ids.tolist() == ["settled-act", "settled-hold"]
     assert cases.evidence[:, 0].tolist() == [0.25, 34, 5.5, 0.9, 0.17, 0.3, 1.0]
@@ -84,5 +83,5 @@ def test_status():
 
 def test_offsets_of_a_later_release_are_refused_and_an_operators_reset_is_not():
     with pytest.raises(NewerFormatError):
-        Note.read('{"format": 2}')
+        Note.read('{"format": 3}')
     assert Note.read("").owner is None

@@ -41,7 +41,10 @@ class Rekeyer:
         read = decode_outcomes(values, arrivals)
         cohort = cohort_of(seen_at_ms, self._soundings.settings.cohort_ms)
         self._ledger.add(
-            outbox, Outcomes.of(read.case_ids, read.correct, read.timestamp_ms, cohort)
+            outbox,
+            Outcomes.of(
+                read.case_ids, {}, correct=read.correct, timestamp=read.timestamp_ms, cohort=cohort
+            ),
         )
         faults = read.faults | unframing_faults
         for source, record, cause in batch.locate(topic, faults):

@@ -6,24 +6,30 @@ import time
 from collections.abc import Mapping
 from hashlib import sha256
 
-import numpy as np
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 from aiokafka.errors import KafkaError
 
 from grounded_decision.errors import NewerFormatError, UserError
-from grounded_decision.loop.join import Checkpoint, Join, Report
-from grounded_decision.loop.join.archive import SETTLED
+from grounded_decision.loop.join import Join, Report
 from grounded_decision.loop.join.partition import stored_offset
-from grounded_decision.loop.records.counts import Progress
-from grounded_decision.loop.records.ledger import ENTRIES, MAX_PACKED_BYTES
+from grounded_decision.loop.records.counts import (
+    COUNTS_RECORDS,
+    CountsRecord,
+    PartitionProgress,
+    Progress,
+    SliceRow,
+    to_rows,
+)
+from grounded_decision.loop.records.join_state import Checkpoint
+from grounded_decision.loop.records.ledger import ENTRIES
+from grounded_decision.loop.records.settled import SETTLED
 from worker.join.rekey import Rekeyer
 from worker.join.rocks import DamagedStoreError, Stores
 from worker.kafka.client.fetching import Batch
 from worker.kafka.client.outbox import Outbox
 from worker.runtime.ownership import Position, Tenure
 from worker.runtime.role import Context, Role, not_ready
-from worker.topics.counts import COUNTS_RECORDS, CountsRecord, PartitionProgress, to_rows
 from worker.topics.status import RoleReport
 
 _TIDY_EVERY_S = 15
@@ -121,10 +127,10 @@ class JoinRole(Role):
 
     def _publish(self, partition: TopicPartition, report: Report, outbox: Outbox) -> None:
         if settled := report.settled:
-            rows = np.arange(len(settled.decisions.case_ids))
-            for part in SETTLED.encode_in_parts(settled.take, rows, MAX_PACKED_BYTES):
+            for part in settled.encode_in_parts(SETTLED):
                 outbox.add(self.names.settled, partition.partition, part)
         records: list[CountsRecord] = [*to_rows(partition.partition, report.counts)]
+        records += [SliceRow(partition.partition, counts) for counts in report.slices]
         # Progress goes last: it tells the monitor that the counts before it are final.
         if report.progress != self._published.get(partition):
             records.append(PartitionProgress(partition.partition, report.progress))

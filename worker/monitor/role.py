@@ -9,20 +9,22 @@ from aiokafka import TopicPartition
 
 from grounded_decision.loop.monitor.monitor import Monitor
 from grounded_decision.loop.records.control import Alarm
-from grounded_decision.loop.records.counts import Progress
+from grounded_decision.loop.records.counts import (
+    COUNTS_RECORDS,
+    CountsRecord,
+    CountsRow,
+    PartitionProgress,
+    Progress,
+    SliceCounts,
+    SliceRow,
+    Snapshot,
+    from_rows,
+)
 from worker.kafka.client.fetching import Batch
 from worker.kafka.client.outbox import Outbox, now_ms
 from worker.monitor.jobs import Jobs
 from worker.runtime.ownership import Position, Tenure
 from worker.runtime.role import Context, Role, not_ready
-from worker.topics.counts import (
-    COUNTS_RECORDS,
-    CountsRecord,
-    CountsRow,
-    PartitionProgress,
-    Snapshot,
-    from_rows,
-)
 from worker.topics.status import RoleReport
 
 _SNAPSHOT_EVERY_S = 10
@@ -96,17 +98,21 @@ class MonitorRole(Role):
     def _update(self, monitor: Monitor, records: list[CountsRecord]) -> int:
         """Returns the newest activation among the counts."""
         rows: defaultdict[int, list[CountsRow]] = defaultdict(list)
+        slices: defaultdict[int, list[SliceCounts]] = defaultdict(list)
         progress: dict[int, Progress] = {}
         for record in records:
             if isinstance(record, CountsRow):
                 rows[record.partition].append(record)
                 self._keys[record.cohort].add(record.key)
+            elif isinstance(record, SliceRow):
+                slices[record.partition].append(record.counts)
+                self._keys[record.cohort].add(record.key)
             elif isinstance(record, PartitionProgress):
                 progress[record.partition] = record.progress
         newest = -1
-        for partition in rows.keys() | progress.keys():
+        for partition in rows.keys() | slices.keys() | progress.keys():
             counts = from_rows(rows[partition])
-            monitor.update(partition, counts, progress.get(partition))
+            monitor.update(partition, counts, progress.get(partition), slices[partition])
             newest = max(newest, int(counts["activation"].max(initial=-1)))
         return newest
 

@@ -10,7 +10,8 @@ from aiokafka import AIOKafkaProducer
 
 from grounded_decision.cases.table import UNKNOWN, History, Strings
 from grounded_decision.events import encode_evidence, encode_heartbeat, encode_outcomes
-from grounded_decision.loop.records.ledger import by_partition, pick
+from grounded_decision.loop.records.ledger import by_partition
+from grounded_decision.loop.records.table import pick
 from worker.kafka.admin import topics
 from worker.kafka.client.connection import Connection
 from worker.kafka.client.outbox import BUILDER_BYTES, Outbox, delivered

@@ -20,8 +20,8 @@ from aiokafka.errors import IllegalOperation
 from aiokafka.structs import OffsetAndMetadata
 
 from grounded_decision.errors import NewerFormatError
-from grounded_decision.loop.join import Checkpoint
 from grounded_decision.loop.records.codec import FORMAT
+from grounded_decision.loop.records.join_state import Checkpoint
 from worker.config import WorkerConfig
 from worker.kafka.client.outbox import BUILDER_BYTES, Outbox, delivered
 from worker.kafka.client.reading import committed_offsets

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import aclosing
 from typing import Any, TypeVar
 
-from grounded_decision.loop.join.archive import SETTLED, Settled
 from grounded_decision.loop.records.counts import SettledCases
+from grounded_decision.loop.records.settled import SETTLED, Settled
 from worker.kafka.client.connection import Connection
 from worker.kafka.client.reading import read_topic
 
@@ -30,7 +30,7 @@ async def digest_settled(
             size += len(record.value)
             if size >= _BYTES_AT_A_TIME:
                 break
-        return Settled.concatenate(parts).cases() if parts else None
+        return Settled.concatenate(parts).columnar() if parts else None
 
     async with aclosing(read_topic(connection, topic, since_ms=since_ms)) as records:
 

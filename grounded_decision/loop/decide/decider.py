@@ -10,7 +10,7 @@ from grounded_decision.cases.table import Bools, Cases, Ints
 from grounded_decision.gate import Gate, invalid_evidence
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.counts import Kind
-from grounded_decision.loop.records.ledger import DECISION, Decisions, cohort_of
+from grounded_decision.loop.records.ledger import ACTION, Decisions, cohort_of
 from grounded_decision.policy.policy import Policy
 from grounded_decision.reasons import BIT, Reason
 
@@ -60,17 +60,19 @@ class Decider:
         uncounted = invalid if audit is None else invalid | ~audit
         kinds[uncounted] = np.where(acted[uncounted], Kind.ACTED_UNCOUNTED, Kind.HELD_UNCOUNTED)
 
-        rows = np.empty(len(cases), DECISION)
-        rows["decided_at"] = decided_at_ms
-        rows["cohort"] = cohort_of(decided_at_ms, settings.cohort_ms)
-        rows["activation"] = control.activation
-        rows["segment"] = segments
-        rows["kind"] = kinds
-        rows["evidence"] = cases.evidence.T
-        fields = {name: column.tolist() for name, column in cases.fields.items()}
-        return Decided(
-            reasons, audit, Decisions(case_ids, rows.tobytes(), cases.actions.tolist(), fields)
+        texts = {name: column.tolist() for name, column in cases.fields.items()}
+        entries = Decisions.of(
+            case_ids,
+            texts | {ACTION: cases.actions.tolist()},
+            decided_at=decided_at_ms,
+            cohort=cohort_of(decided_at_ms, settings.cohort_ms),
+            slice=cohort_of(decided_at_ms, settings.slice_ms),
+            activation=control.activation,
+            segment=segments,
+            kind=kinds,
+            evidence=cases.evidence.T,
         )
+        return Decided(reasons, audit, entries)
 
     def _check(self, cases: Cases) -> tuple[NDArray[np.int16], NDArray[np.uint16]]:
         policy = self._control.policy

@@ -1,57 +1,65 @@
 """When cohorts settle: a function of the ledger's watermarks and signs of life alone."""
 
-import msgspec
+from msgspec.structs import replace
 
+from grounded_decision.loop.records.counts import MAX_SOURCES, OTHER_SOURCES
+from grounded_decision.loop.records.join_state import SettlingClock
 from grounded_decision.loop.records.ledger import Life, Watermark
 
-SOURCES = ("evidence", "outcomes")
+_INPUTS = ("evidence", "outcomes")
 _MAX_WAITING_SIGNS = 64
 
 
-class SettlingClock(msgspec.Struct):
-    # By source, the watermark of each input partition.
-    watermarks: dict[str, list[int]] = {}
-    watermark: int = 0
-    heartbeats: bool = False
-    alive_at: int = 0
-    # A heartbeat vouches for outcomes on every input partition, so it waits here until all of
-    # them have been read up to the moment when it was seen.
-    waiting: list[Life] = []
-    outcome_window_ms: int = 0
-    cohort_ms: int = 1
-    needs_heartbeats: bool = False
-    settled_through: int = 0
+def advance(clock: SettlingClock, entry: Watermark | Life) -> None:
+    if isinstance(entry, Life):
+        _note_life(clock, entry)
+    else:
+        _note_watermark(clock, entry)
+    for life in clock.waiting:
+        if life.seen_at_ms > clock.watermark:
+            continue
+        if not life.heartbeat:
+            clock.alive_at = max(clock.alive_at, life.time_ms)
+        elif life.source in clock.sources:
+            clock.sources[life.source] = max(clock.sources[life.source], life.time_ms)
+    clock.waiting = [life for life in clock.waiting if life.seen_at_ms > clock.watermark]
+    clock.alive_at = min(clock.sources.values(), default=clock.alive_at)
+    if clock.heartbeats or not clock.needs_heartbeats:
+        horizon = min(clock.watermark, clock.alive_at) - clock.outcome_window_ms
+        clock.settled_through = max(clock.settled_through, horizon - horizon % clock.cohort_ms)
 
-    def advance(self, entry: Watermark | Life) -> None:
-        if isinstance(entry, Life):
-            self._note_life(entry)
-        else:
-            self._note_watermark(entry)
-        due = [life.time_ms for life in self.waiting if life.seen_at_ms <= self.watermark]
-        if due:
-            self.alive_at = max(self.alive_at, *due)
-            self.waiting = [life for life in self.waiting if life.seen_at_ms > self.watermark]
-        if self.heartbeats or not self.needs_heartbeats:
-            horizon = min(self.watermark, self.alive_at) - self.outcome_window_ms
-            self.settled_through = max(self.settled_through, horizon - horizon % self.cohort_ms)
 
-    @property
-    def oldest_open_cohort(self) -> int:
-        return (self.settled_through // self.cohort_ms + 1) * self.cohort_ms
+def _note_life(clock: SettlingClock, life: Life) -> None:
+    if life.heartbeat and not clock.heartbeats:
+        clock.heartbeats, clock.alive_at, clock.waiting = True, 0, []
+    if life.heartbeat != clock.heartbeats:
+        return
+    if life.heartbeat:
+        if life.source not in clock.sources and len(clock.sources) >= MAX_SOURCES:
+            life = replace(life, source=OTHER_SOURCES)
+        if life.time_ms <= clock.retired.get(life.source, -1):
+            return
+        clock.sources.setdefault(life.source, max(min(life.time_ms, clock.alive_at), 0))
+    # A sign that was seen later than this one was seen by a clock that ran ahead.
+    own = [s for s in clock.waiting if s.source == life.source and s.seen_at_ms <= life.seen_at_ms]
+    others = [sign for sign in clock.waiting if sign.source != life.source]
+    clock.waiting = [*others, *own[: _MAX_WAITING_SIGNS - 1], life]
 
-    def _note_life(self, life: Life) -> None:
-        if life.heartbeat and not self.heartbeats:
-            self.heartbeats, self.alive_at, self.waiting = True, 0, []
-        if life.heartbeat == self.heartbeats:
-            self.waiting[_MAX_WAITING_SIGNS - 1 :] = []
-            self.waiting.append(life)
 
-    def _note_watermark(self, mark: Watermark) -> None:
-        known = self.watermarks.get(mark.source, [])
-        times = (known + [0] * mark.partition_count)[: mark.partition_count]
-        for partition in mark.partitions:
-            times[partition] = max(times[partition], mark.time_ms)
-        self.watermarks[mark.source] = times
-        self.watermark = min(min(self.watermarks.get(source, [0])) for source in SOURCES)
-        self.outcome_window_ms, self.cohort_ms = mark.outcome_window_ms, mark.cohort_ms
-        self.needs_heartbeats = mark.needs_heartbeats
+def _note_watermark(clock: SettlingClock, mark: Watermark) -> None:
+    known = clock.watermarks.get(mark.source, [])
+    times = (known + [0] * mark.partition_count)[: mark.partition_count]
+    if any(times[partition] > mark.time_ms for partition in mark.partitions):
+        # The last watermark came from a clock that ran ahead, and so may what it let through.
+        clock.alive_at = min(clock.alive_at, mark.time_ms)
+        clock.sources = {name: min(at, mark.time_ms) for name, at in clock.sources.items()}
+    for partition in mark.partitions:
+        times[partition] = mark.time_ms
+    clock.watermarks[mark.source] = times
+    clock.watermark = min(min(clock.watermarks.get(source, [0])) for source in _INPUTS)
+    clock.outcome_window_ms, clock.cohort_ms = mark.outcome_window_ms, mark.cohort_ms
+    clock.needs_heartbeats = mark.needs_heartbeats
+    for name, at_ms in mark.retired.items():
+        clock.retired[name] = max(at_ms, clock.retired.get(name, 0))
+        if clock.sources.get(name, at_ms + 1) <= at_ms:
+            del clock.sources[name]

@@ -5,146 +5,185 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases.table import Ints
-from grounded_decision.loop.join.clock import SettlingClock
+from grounded_decision.cases.table import Bools, Ints
+from grounded_decision.loop.join.labels import labels_of, revise
+from grounded_decision.loop.join.slices import SliceTally
 from grounded_decision.loop.join.store import Changes, Store
 from grounded_decision.loop.join.tally import NO_ACTIVATION, Tally
-from grounded_decision.loop.records.counts import IS_ACT, Kind, Label
-from grounded_decision.loop.records.ledger import Decisions, Outcomes, pick
+from grounded_decision.loop.records.counts import (
+    DELAYS_AT,
+    IS_ACT,
+    LATE_ERRORS_AT,
+    Kind,
+    Label,
+    delay_bins,
+)
+from grounded_decision.loop.records.join_state import CASE, UNDECIDED, SettlingClock, unpack_cases
+from grounded_decision.loop.records.ledger import Decisions, Outcomes, cohort_of
+from grounded_decision.loop.records.settings import slice_ms
+from grounded_decision.loop.records.table import pick
 from grounded_decision.loop.slots import as_bytes
 
-# What is stored under a case's id. `first_offset` is at or before its first ledger entry.
-CASE = np.dtype(
-    [
-        ("cohort", "<i8"),
-        ("first_offset", "<i8"),
-        ("labelled_at", "<i8"),
-        ("slot", "<i4"),
-        ("kind", "u1"),
-        ("label", "u1"),
-    ]
-)
-# The kind of a case that has no decision yet; it may have an outcome that waits for one.
-UNDECIDED = len(Kind)
 _IS_ACT = np.append(IS_ACT, False)
-_UNKNOWN_CASE = np.array((0, 0, 0, 0, UNDECIDED, Label.MISSING), CASE).tobytes()
+# A case counts once, under the first of its decisions of the highest rank: an act, else a hold that
+# counts, such as that of a mended dead letter, else any.
+_RANK = np.where(_IS_ACT, 3, 2)
+_RANK[Kind.HELD_UNCOUNTED], _RANK[UNDECIDED] = 1, 0
+_WHOLE_ROW = np.dtype(f"V{CASE.itemsize}")
 
 
-def read_cases(store: Store, case_ids: list[bytes]) -> NDArray[np.void]:
-    stored = store.get(case_ids)
-    return np.frombuffer(bytearray().join([case or _UNKNOWN_CASE for case in stored]), CASE)
+def _chosen(cases: NDArray[np.void], wanted: Bools) -> NDArray[np.void]:
+    # numpy applies a mask to rows of many columns one column at a time.
+    return cases.take(np.flatnonzero(wanted))
 
 
 class Pairing:
     """One stretch of the ledger in which nothing settles, so the order within it is immaterial."""
 
     def __init__(
-        self, store: Store, clock: SettlingClock, decisions: Decisions, outcomes: Outcomes
+        self,
+        store: Store,
+        clock: SettlingClock,
+        tallies: tuple[Tally, SliceTally],
+        decisions: Decisions,
+        outcomes: Outcomes,
     ) -> None:
         self._clock, self._decisions, self._outcomes = clock, decisions, outcomes
+        self._tally, self._slices = tallies
         named = decisions.case_ids + outcomes.case_ids
         # RocksDB reads and writes keys in order much faster than it takes to sort them.
         self._case_ids = sorted(dict.fromkeys(named))
         self._repeats = len(self._case_ids) < len(named)
         index = dict(zip(self._case_ids, range(len(named)), strict=False))
         places = np.fromiter(map(index.__getitem__, named), np.int64, len(named))
-        self._decided, self._labelled = np.split(places, [len(decisions.case_ids)])
-        self._cases = read_cases(store, self._case_ids)
+        self._decided, self._labelled = places[: len(decisions)], places[len(decisions) :]
+        self._stored = store.get(self._case_ids)
+        self._cases = unpack_cases(self._stored)
         self._changed = np.zeros(len(self._cases), bool)
+        self._reports: dict[int, bytes] = {}
+        # Outcomes by what they turned out to be. One that waits for its case is not yet among them.
+        self.results: Counter[str] = Counter()
 
-    def apply(
-        self, tally: Tally, offset: int, results: Counter[str]
-    ) -> tuple[Decisions, list[bytes], int]:
+    def apply(self, offset: int) -> tuple[Decisions, list[bytes], int]:
         """Returns the decisions that count, and the outcomes that now wait with their cohort."""
         cases = self._cases
         settled = cases["cohort"] <= self._clock.settled_through
         unknown = settled & (cases["kind"] == UNDECIDED)
-        cases["label"][unknown] = Label.MISSING
+        cases["label"][unknown], cases["reports"][unknown] = Label.MISSING, 0
         cases["first_offset"][unknown] = offset
-        counted = self._apply_decisions(tally) if len(self._decided) else self._decisions
+        counted = self._apply_decisions() if len(self._decided) else self._decisions
         if not len(self._labelled):
             return counted, [], 0
-        return counted, *self._apply_outcomes(tally, offset, results)
+        return counted, *self._apply_outcomes(offset)
 
     def save(self, changes: Changes) -> None:
         changed = np.flatnonzero(self._changed)
-        if len(changed) == len(self._cases):
-            changes.put(self._case_ids, as_bytes(self._cases))
-        else:
-            changes.put(pick(self._case_ids, changed.tolist()), as_bytes(self._cases.take(changed)))
+        case_ids, cases = self._case_ids, self._cases
+        if len(changed) < len(cases):
+            case_ids, cases = pick(case_ids, changed.tolist()), cases.take(changed)
+        values = as_bytes(cases)
+        for row in np.flatnonzero(cases["reports"]).tolist():
+            place = int(changed[row])
+            values[row] += self._reports.get(place) or (self._stored[place] or b"")[CASE.itemsize :]
+        changes.put(case_ids, values)
 
-    def _apply_decisions(self, tally: Tally) -> Decisions:
+    def _apply_decisions(self) -> Decisions:
         cases, places, rows = self._cases, self._decided, self._decisions.rows
         cohorts = np.maximum(rows["cohort"], self._clock.oldest_open_cohort)
         # A rebuild must meet the earlier copy or the early outcome again.
         needs_from = int(cases["first_offset"][places].min())
-        slots = tally.slots(cohorts, rows["activation"], rows["segment"], needs_from)
+        slots = self._tally.slots(cohorts, rows["activation"], rows["segment"], needs_from)
 
-        # A case counts once: under its first act if it has one, else under its first hold.
-        acts = IS_ACT[rows["kind"]]
-        chosen = self._last_per_case(places, -np.arange(len(places)), acts)
-        known = cases["kind"][places[chosen]]
-        chosen = chosen[(known == UNDECIDED) | (acts[chosen] & ~_IS_ACT[known])]
-        places = places[chosen]
-        before = cases.take(places)
-        is_open = before["cohort"] > self._clock.settled_through
-        tally.add(before[is_open & (before["kind"] != UNDECIDED)], -1)
-        cases["cohort"][places] = cohorts[chosen]
-        cases["slot"][places] = slots[chosen]
-        cases["kind"][places] = rows["kind"][chosen]
-        tally.add(cases.take(places), 1)
-        self._changed[places] = True
+        ranks = _RANK[rows["kind"]]
+        chosen = self._first_of_highest(places, ranks)
+        chosen = chosen[ranks[chosen] > _RANK[cases["kind"][places[chosen]]]]
+        places, rows, cohorts = places[chosen], rows.take(chosen), cohorts[chosen]
+        after = cases.take(places)
+        was_decided = after["kind"] != UNDECIDED
+        self._count(
+            _chosen(after, was_decided & (after["cohort"] > self._clock.settled_through)), -1
+        )
+        for name in ("kind", "activation", "segment", "rung", "action_class"):
+            after[name] = rows[name]
+        after["cohort"], after["slot"] = cohorts, slots[chosen]
+        after["slice"] = np.maximum(rows["slice"], cohorts) * (rows["slice"] != 0)
+        if (labelled := after["label"] != Label.MISSING).any():
+            after["label"] = labels_of(after) * labelled
+            self._count_firsts(after["label"][labelled & ~was_decided])
+            errors = _IS_ACT[after["kind"]] & (after["label"] == Label.WRONG)
+            self._slices.add_to(_chosen(after, errors), DELAYS_AT)
+        self._count(after, 1)
+        self._put(places, after)
 
-        if len(chosen) == len(rows) and (cohorts == rows["cohort"]).all():
-            return self._decisions
-        counted = self._decisions.take(chosen)
-        moved = counted.rows.copy()
-        moved["cohort"] = cohorts[chosen]
-        counted.packed = moved.tobytes()
+        counted = self._decisions
+        if len(chosen) < len(counted):
+            counted = counted.take(chosen)
+        if (cohorts != rows["cohort"]).any():
+            counted = Decisions.like(counted, cohort=cohorts)
         return counted
 
-    def _apply_outcomes(
-        self, tally: Tally, offset: int, results: Counter[str]
-    ) -> tuple[list[bytes], int]:
-        cases, rows = self._cases, self._outcomes.rows
-        labels = np.where(rows["correct"], Label.RIGHT, Label.WRONG)
-        # The greatest timestamp wins, and on a tie "wrong" does.
-        chosen = self._last_per_case(self._labelled, labels, rows["timestamp"])
-        places, labels, times = self._labelled[chosen], labels[chosen], rows["timestamp"][chosen]
-        before = cases.take(places)
-        decided = before["kind"] != UNDECIDED
-        first = before["label"] == Label.MISSING
-        newer = (times > before["labelled_at"]) | (
-            (times == before["labelled_at"]) & (labels > before["label"])
-        )
-        news = first | (newer & (labels != before["label"]))
-        closed = decided & (before["cohort"] <= self._clock.settled_through)
-        wins = (first | newer) & ~closed
+    def _apply_outcomes(self, offset: int) -> tuple[list[bytes], int]:
+        cases, clock, rows = self._cases, self._clock, self._outcomes.rows
+        revised, reports = revise(cases, self._stored, self._labelled, self._outcomes)
+        arrived = np.zeros(len(cases), np.int64)
+        arrived[self._labelled] = rows["cohort"]
+        named, decided = arrived != 0, cases["kind"] != UNDECIDED
+        first = named & (cases["label"] == Label.MISSING)
+        news = named & (revised["label"] != cases["label"])
+        closed = decided & (cases["cohort"] <= clock.settled_through)
+        counts = news & decided & ~closed
+        errors = news & _IS_ACT[cases["kind"]] & (revised["label"] == Label.WRONG)
 
-        cases["label"][places[wins]] = labels[wins]
-        cases["labelled_at"][places[wins]] = times[wins]
-        self._changed[places[wins]] = True
-        tally.add(before[wins & decided], -1)
-        tally.add(cases.take(places[wins & decided]), 1)
+        self._count(_chosen(cases, counts), -1)
+        self._count(_chosen(revised, counts), 1)
+        if clock.outcome_window_ms and (on_time := errors & ~closed).any():
+            bins = delay_bins((arrived - cases["cohort"])[on_time], clock.outcome_window_ms)
+            self._slices.add_to(_chosen(revised, on_time), DELAYS_AT + bins)
+        if (late := errors & closed & ~cases["late_error"]).any():
+            self._count_late_errors(np.flatnonzero(late), arrived[late], offset)
+        self._count_firsts(revised["label"][first & counts])
+        self.results["revised"] += int((news & ~first & ~closed).sum())
+        self.results["late"] += int((news & closed).sum())
+        self.results["repeated"] += len(rows) - int(news.sum())
+        places = np.flatnonzero(named & ~closed)
+        self._put(places, revised.take(places))
+        self._reports = {place: tail for place, tail in reports.items() if not closed[place]}
 
-        results["correct"] += int((wins & first & (labels == Label.RIGHT)).sum())
-        results["wrong"] += int((wins & first & (labels == Label.WRONG)).sum())
-        results["revised"] += int((wins & news & ~first).sum())
-        results["late"] += int((closed & news).sum())
-        results["repeated"] += len(rows) - int(news.sum())
-
-        waiting = places[first & ~decided]
+        waiting = np.flatnonzero(first & ~decided)
         if not len(waiting):
             return [], 0
-        cohort = max(int(rows["cohort"].max()), self._clock.oldest_open_cohort)
+        cohort = max(int(rows["cohort"].max()), clock.oldest_open_cohort)
         cases["cohort"][waiting] = cohort
-        tally.slots(np.array([cohort]), np.array([NO_ACTIVATION]), np.array([0]), offset)
+        self._tally.slots(np.array([cohort]), np.array([NO_ACTIVATION]), np.array([0]), offset)
         return pick(self._case_ids, waiting.tolist()), cohort
 
-    def _last_per_case(self, places: Ints, *sort_keys: NDArray[np.generic]) -> Ints:
-        """For each case, its entry that sorts last. The last key is the most significant."""
+    def _count_late_errors(self, places: Ints, arrived: Ints, offset: int) -> None:
+        """Once each, in the slice in which they came."""
+        clock, late = self._clock, self._cases.take(places)
+        arrived = np.maximum(arrived, clock.oldest_open_cohort)
+        ends = cohort_of(arrived - 1, slice_ms(clock.outcome_window_ms, clock.cohort_ms))
+        late["slice"], late["first_offset"] = ends * (late["slice"] != 0), offset
+        self._slices.add_to(late, LATE_ERRORS_AT)
+        self._cases["late_error"][places] = self._changed[places] = True
+
+    def _count(self, cases: NDArray[np.void], amount: int) -> None:
+        if len(cases):
+            self._tally.add(cases, amount)
+            self._slices.add(cases, amount)
+
+    def _count_firsts(self, labels: NDArray[np.uint8]) -> None:
+        wrong = int((labels == Label.WRONG).sum())
+        self.results["wrong"] += wrong
+        self.results["correct"] += len(labels) - wrong
+
+    def _put(self, places: Ints, cases: NDArray[np.void]) -> None:
+        self._cases.view(_WHOLE_ROW)[places] = cases.view(_WHOLE_ROW)
+        self._changed[places] = True
+
+    def _first_of_highest(self, places: Ints, ranks: Ints) -> Ints:
+        """For each case, the first of its entries of the highest rank."""
         if not self._repeats:
             return np.arange(len(places))
-        order = np.lexsort((*sort_keys, places))
+        order = np.lexsort((-ranks, places))
         ordered = places[order]
-        return np.sort(order[np.append(ordered[1:] != ordered[:-1], True)])
+        return np.sort(order[np.append(True, ordered[1:] != ordered[:-1])])

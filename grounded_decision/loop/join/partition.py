@@ -8,51 +8,32 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import msgspec
-
-from grounded_decision.loop.join.archive import Archive, Archived, Settled, Waiting
-from grounded_decision.loop.join.clock import SettlingClock
+from grounded_decision.loop.join.archive import Archive, Archived
+from grounded_decision.loop.join.clock import advance
 from grounded_decision.loop.join.pairing import Pairing
+from grounded_decision.loop.join.slices import SliceTally
 from grounded_decision.loop.join.store import HEADER_KEY, Changes, Store
 from grounded_decision.loop.join.tally import Tally
-from grounded_decision.loop.records.codec import Codec
-from grounded_decision.loop.records.counts import Counts, Progress
+from grounded_decision.loop.records.counts import (
+    Counts,
+    Progress,
+    SliceCounts,
+)
+from grounded_decision.loop.records.join_state import (
+    HEADER,
+    Checkpoint,
+    Header,
+    SettlingClock,
+    Waiting,
+)
 from grounded_decision.loop.records.ledger import Decisions, Entry, Outcomes
-
-
-class Checkpoint(msgspec.Struct, frozen=True):
-    """Published with each report: what a new owner needs besides the ledger."""
-
-    offset: int = 0
-    # The ledger before this offset is no longer needed.
-    replay_from: int = 0
-    archived_through: int = 0
-    settled_through: int = 0
-    heartbeats: bool = False
-    late_outcomes: int = 0
-    unmatched_outcomes: int = 0
-
-
-class Header(msgspec.Struct):
-    """Written with every change to the store."""
-
-    # The next ledger offset to apply.
-    offset: int
-    clock: SettlingClock
-    late_outcomes: int = 0
-    tally_capacity: int = 0
-    block_serial: int = 0
-    # Up to this offset the store was built from a ledger whose start was cut off.
-    rebuilt_until: int = 0
-
-
-_HEADER: Codec[Header] = Codec("header of the join's state", Header)
+from grounded_decision.loop.records.settled import Settled
 
 
 def stored_offset(store: Store) -> int | None:
     """The next ledger offset that a store needs, or None if it is empty."""
     (stored,) = store.get([HEADER_KEY])
-    return None if stored is None else _HEADER.decode(stored).offset
+    return None if stored is None else HEADER.decode(stored).offset
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +41,7 @@ class Report:
     """What to publish, all or nothing. Then, before anything else, call `Join.published`."""
 
     counts: Counts
+    slices: list[SliceCounts]
     progress: Progress
     checkpoint: Checkpoint
     archived: Archived
@@ -76,15 +58,16 @@ class Join:
         self.checkpoint = checkpoint = checkpoint or Checkpoint()
         (stored,) = store.get([HEADER_KEY])
         if stored is None:
-            self._header = Header(
-                checkpoint.replay_from,
-                SettlingClock(heartbeats=checkpoint.heartbeats),
-                rebuilt_until=checkpoint.offset if checkpoint.replay_from else 0,
-            )
+            self._header = Header(checkpoint.replay_from, SettlingClock())
+            self._header.clock.heartbeats = checkpoint.heartbeats
+            if checkpoint.replay_from:
+                self._header.clock.sources = dict.fromkeys(checkpoint.sources or (), 0)
+                self._header.rebuilt_until = checkpoint.offset
         else:
-            self._header = _HEADER.decode(stored)
+            self._header = HEADER.decode(stored)
         self._clock = self._header.clock
         self._tally = Tally(store, self._header.tally_capacity)
+        self._slices = SliceTally(store)
         self._archive = Archive(store, self._header.block_serial)
         # Outcomes by what they turned out to be, since this object was made.
         self.results: Counter[str] = Counter()
@@ -115,21 +98,29 @@ class Join:
             else:
                 if decisions or outcomes:
                     self._pair(decisions, outcomes, offset)
-                self._clock.advance(entry)
+                advance(self._clock, entry)
+                if self.restoring:
+                    # A source that was retired since may have held settling back at this point.
+                    reached = self.checkpoint.settled_through
+                    self._clock.settled_through = min(self._clock.settled_through, reached)
         self._pair(decisions, outcomes, next_offset)
 
     def report(self) -> Report:
         assert not self.restoring
         clock, before = self._clock, self.checkpoint
         archived = self._archive.step(before.archived_through, clock.settled_through)
+        needs_from = min(
+            tally.needs_from(archived.through, self.offset) for tally in (self._tally, self._slices)
+        )
         checkpoint = Checkpoint(
             self.offset,
-            max(before.replay_from, self._tally.needs_from(archived.through, self.offset)),
+            max(before.replay_from, needs_from),
             archived.through,
             clock.settled_through,
             clock.heartbeats,
             self._header.late_outcomes,
             before.unmatched_outcomes + archived.unmatched,
+            dict(clock.sources),
         )
         progress = Progress(
             archived.through,
@@ -138,9 +129,13 @@ class Join:
             clock.heartbeats,
             checkpoint.late_outcomes,
             checkpoint.unmatched_outcomes,
+            dict(clock.sources),
         )
-        counts = self._tally.changed_since(before.offset, before.archived_through)
-        return Report(counts, progress, checkpoint, archived)
+        # Format 1 ranked a case's decisions otherwise, so a rebuild may have moved any count.
+        since = 0 if before.sources is None else before.offset
+        counts = self._tally.changed_since(since, before.archived_through)
+        slices = self._slices.changed_since(before.offset, before.archived_through)
+        return Report(counts, slices, progress, checkpoint, archived)
 
     def published(self, report: Report) -> None:
         self.checkpoint = report.checkpoint
@@ -148,6 +143,7 @@ class Join:
         self.results["unmatched"] += report.archived.unmatched
         self.has_backlog = bool(changes.blocks)
         self._tally.retire(through, changes)
+        self._slices.retire(through, changes)
         self._write(changes)
         changes = Changes()
         if self._archive.forget(through - self._clock.outcome_window_ms, changes):
@@ -158,21 +154,21 @@ class Join:
         """Applies and empties the two lists."""
         header, changes, restoring = self._header, Changes(), self.restoring
         if decisions or outcomes:
-            results: Counter[str] = Counter()
             pairing = Pairing(
                 self._store,
                 self._clock,
+                (self._tally, self._slices),
                 Decisions.concatenate(decisions),
                 Outcomes.concatenate(outcomes),
             )
-            counted, waiting, cohort = pairing.apply(self._tally, header.offset, results)
+            counted, waiting, cohort = pairing.apply(header.offset)
             pairing.save(changes)
             self._archive.add_decisions(counted, changes)
             is_news = header.offset >= header.rebuilt_until
             self._archive.add_waiting(Waiting(waiting, is_news), cohort, changes)
-            header.late_outcomes += results["late"]
+            header.late_outcomes += pairing.results["late"]
             if not restoring:
-                self.results.update(results)
+                self.results.update(pairing.results)
             decisions.clear()
             outcomes.clear()
         header.offset = next_offset
@@ -185,10 +181,13 @@ class Join:
         clock, checkpoint = self._clock, self.checkpoint
         clock.settled_through = max(clock.settled_through, checkpoint.settled_through)
         self._header.late_outcomes = max(self._header.late_outcomes, checkpoint.late_outcomes)
+        if checkpoint.sources is not None and self.offset == checkpoint.offset:
+            clock.sources = dict(checkpoint.sources)
 
     def _write(self, changes: Changes) -> None:
         self._tally.save(changes, self.offset)
+        self._slices.save(changes, self.offset)
         self._header.tally_capacity = self._tally.capacity
         self._header.block_serial = self._archive.serial
-        changes.put([HEADER_KEY], [_HEADER.encode(self._header)])
+        changes.put([HEADER_KEY], [HEADER.encode(self._header)])
         self._store.write(changes)

@@ -11,6 +11,7 @@ HEADER_KEY = b"\xf8"
 TALLY_PREFIX = b"\xf9"
 PENDING_PREFIX = b"\xfa"
 EXPIRING_PREFIX = b"\xfb"
+SLICE_PREFIX = b"\xfc"
 
 
 @dataclass(slots=True)

@@ -6,12 +6,10 @@ from numpy.typing import NDArray
 from grounded_decision.cases.table import Ints
 from grounded_decision.loop.join.store import TALLY_PREFIX, Changes, Store
 from grounded_decision.loop.records.counts import COUNTS, Counts, Label
+from grounded_decision.loop.records.join_state import COHORT_SLOT
 from grounded_decision.loop.slots import ACTIVATION, COHORT, Slots, as_bytes, grown
 
-# `needs_from` is the first ledger offset on which the slot's counts depend.
-# `changed_by` is the offset that the join had reached when they last changed.
-_SLOT = np.dtype([("counts", COUNTS), ("needs_from", "<i8"), ("changed_by", "<i8")])
-_FIELDS = _SLOT.itemsize // 8
+_FIELDS = COHORT_SLOT.itemsize // 8
 _FIRST_COUNT, _NEEDS_FROM, _CHANGED_BY = 3, _FIELDS - 2, _FIELDS - 1
 # The activation of a slot that counts nothing and only keeps the ledger for waiting outcomes.
 NO_ACTIVATION = -2
@@ -23,7 +21,7 @@ def _keys(slots: Ints) -> list[bytes]:
 
 class Tally:
     def __init__(self, store: Store, capacity: int) -> None:
-        free = bytes(_SLOT.itemsize)
+        free = bytes(COHORT_SLOT.itemsize)
         stored = b"".join([row or free for row in store.get(_keys(np.arange(capacity)))])
         # One row of plain integers for each slot.
         self._table = np.frombuffer(stored, "<i8").reshape(capacity, _FIELDS).copy()

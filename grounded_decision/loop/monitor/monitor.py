@@ -1,5 +1,6 @@
 """The monitor role's logic: counts and the control state in, control records and status out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +17,7 @@ from grounded_decision.loop.monitor.summary import fleet_status, segment_status
 from grounded_decision.loop.monitor.tally import OpenTallies
 from grounded_decision.loop.monitor.trials import Reading
 from grounded_decision.loop.records.control import Alarm, AnyRecord, EpisodeOpened
-from grounded_decision.loop.records.counts import UNSEEN_SEGMENT, Counts, Progress
+from grounded_decision.loop.records.counts import UNSEEN_SEGMENT, Counts, Progress, SliceCounts
 from grounded_decision.loop.relearn.attempt import Attempt, due_attempt
 
 
@@ -49,7 +50,13 @@ class Monitor:
         """A tally of every case since the start."""
         return self._settled.totals + self._open.total
 
-    def update(self, partition: int, counts: Counts, progress: Progress | None = None) -> None:
+    def update(
+        self,
+        partition: int,
+        counts: Counts,
+        progress: Progress | None = None,
+        slices: Sequence[SliceCounts] = (),
+    ) -> None:
         """Take a partition's newest absolute counts, and then its progress."""
         counts = counts[counts["cohort"] > self._settled.through]
         if len(counts):

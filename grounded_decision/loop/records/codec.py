@@ -1,49 +1,62 @@
-"""The framing of the join's stored records: a byte for the format version, then MessagePack."""
+"""The framing of stored records: a byte for the format, a signature, then MessagePack."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import msgspec
-import numpy as np
 
-from grounded_decision.cases.table import Ints
 from grounded_decision.errors import NewerFormatError, UserError
 
-FORMAT = 1
-_PREFIX = bytes([FORMAT])
+FORMAT = 2
+# Every format from 2 on has it, so that stray bytes cannot pass for a later release's record.
+_SIGNATURE = b"\xc1gd"
+_PREFIX = bytes([FORMAT]) + _SIGNATURE
 _Record = TypeVar("_Record")
 
 
+class Validated(msgspec.Struct, gc=False):
+    """A record with rules beyond the types of its fields."""
+
+    def validate(self) -> None:
+        """Called once it is decoded. Raises ValueError."""
+        raise NotImplementedError
+
+
+def require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
 class Codec(Generic[_Record]):
-    def __init__(self, what: str, record_type: Any) -> None:
-        self._what = what
+    def __init__(
+        self, what: str, record_type: Any, from_format_1: Callable[[Any], Any] = lambda same: same
+    ) -> None:
+        """`from_format_1` maps the lists and dicts of an old record to those of today's."""
+        self._what, self._from_format_1 = what, from_format_1
         self._decoder: msgspec.msgpack.Decoder[_Record] = msgspec.msgpack.Decoder(record_type)
 
     def encode(self, record: _Record) -> bytes:
         return _PREFIX + msgspec.msgpack.encode(record)
 
-    def encode_in_parts(
-        self, build: Callable[[Ints], _Record], rows: Ints, max_bytes: int
-    ) -> Iterator[bytes]:
-        """`build(rows)`, encoded in as many records as it takes to stay within `max_bytes`."""
-        encoded = self.encode(build(rows))
-        if len(encoded) <= max_bytes or len(rows) == 1:
-            yield encoded
-            return
-        for part in np.array_split(rows, min(len(rows), len(encoded) // max_bytes + 1)):
-            yield from self.encode_in_parts(build, part, max_bytes)
-
     def decode(self, data: bytes | None) -> _Record:
-        if data and FORMAT < data[0] < ord(" "):
+        """Raises NewerFormatError for a later release's record, and UserError for junk."""
+        data = data or b""
+        if data.startswith(_SIGNATURE, 1) and data[0] > FORMAT:
             raise NewerFormatError(
-                f"a {self._what} has format {data[0]}, and this release reads {FORMAT}. "
+                f"a {self._what} has format {data[0]}, and this release reads up to {FORMAT}. "
                 "Upgrade this worker."
             )
         try:
-            if not data or data[0] != FORMAT:
-                raise msgspec.DecodeError("it has no format version")
-            return self._decoder.decode(memoryview(data)[1:])
-        except (msgspec.DecodeError, ValueError) as error:
+            if data.startswith(_PREFIX):
+                record = self._decoder.decode(memoryview(data)[len(_PREFIX) :])
+            else:
+                require(data.startswith(b"\x01"), "it has no format version")
+                upgraded = self._from_format_1(msgspec.msgpack.decode(memoryview(data)[1:]))
+                record = self._decoder.decode(msgspec.msgpack.encode(upgraded))
+            if isinstance(record, Validated):
+                record.validate()
+        except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
             raise UserError(
                 f"a {self._what} cannot be read ({error}). Only workers may write these."
             ) from None
+        return record

@@ -1,146 +1,111 @@
-"""The ledger's records: the join's only input, and all that is needed to rebuild its state.
-
-Kafka's cost is per record, so each record packs many cases, with their numbers in one array.
-"""
+"""The ledger's records: the join's only input, and all that is needed to rebuild its state."""
 
 import zlib
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import Self, TypeVar
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from grounded_decision.cases.table import EVIDENCE_FIELDS, Bools, Cases, Categories, Ints, strings
-from grounded_decision.loop.records.codec import Codec
+from grounded_decision.cases.table import EVIDENCE_FIELDS, Cases, Categories, Ints, strings
+from grounded_decision.loop.records import format_1
+from grounded_decision.loop.records.codec import Codec, Validated, require
+from grounded_decision.loop.records.counts import LATEST_MS, NO_RUNG, UNSEEN_SEGMENT, Kind, Time
+from grounded_decision.loop.records.table import CaseTable
 
-DECISION = np.dtype(
-    [
-        ("decided_at", "<i8"),
-        ("cohort", "<i8"),
-        ("activation", "<i8"),
-        ("segment", "<i2"),
-        ("kind", "u1"),
-        ("evidence", "<f8", len(EVIDENCE_FIELDS)),
-    ]
-)
-OUTCOME = np.dtype([("timestamp", "<i8"), ("cohort", "<i8"), ("correct", "?")])
-
-# Well under a broker's default limit of 1 MB.
-MAX_PACKED_BYTES = 500_000
-
-_Item = TypeVar("_Item")
+ACTION, OUTCOME_ID = "proposed_action", "outcome_id"
+Span = Annotated[int, msgspec.Meta(ge=1, le=LATEST_MS)]
 
 
 def cohort_of(time_ms: int | Ints, cohort_ms: int) -> int | Ints:
-    """A cohort is named by the end of its slice of time."""
+    """A cohort is named by the end of its stretch of time, and so is a slice."""
     return (time_ms // cohort_ms + 1) * cohort_ms
 
 
-def pick(items: Sequence[_Item], rows: list[int]) -> list[_Item]:
-    return [items[row] for row in rows]
+class DecidedCases(CaseTable):
+    """`texts` has the proposed action, and the fields that params segment or cluster by.
 
+    A `slice` of 0 puts a case in none. `action_class` is 1 for a classifier's second action.
+    """
 
-class Decisions(msgspec.Struct, array_like=True, tag=0):
-    case_ids: list[bytes]
-    # A DECISION for each case.
-    packed: bytes
-    actions: list[str]
-    fields: dict[str, list[str]]
-
-    @property
-    def rows(self) -> NDArray[np.void]:
-        return np.frombuffer(self.packed, DECISION)
-
-    def take(self, rows: Ints) -> "Decisions":
-        chosen = rows.tolist()
-        return Decisions(
-            pick(self.case_ids, chosen),
-            self.rows.take(rows).tobytes(),
-            pick(self.actions, chosen),
-            {name: pick(values, chosen) for name, values in self.fields.items()},
-        )
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Decisions"]) -> "Decisions":
-        if len(parts) == 1:
-            return parts[0]
-        names = dict.fromkeys(name for part in parts for name in part.fields)
-        return cls(
-            list(chain.from_iterable(part.case_ids for part in parts)),
-            b"".join([part.packed for part in parts]),
-            list(chain.from_iterable(part.actions for part in parts)),
-            {
-                name: list(
-                    chain.from_iterable(
-                        part.fields.get(name) or [""] * len(part.case_ids) for part in parts
-                    )
-                )
-                for name in names
-            },
-        )
+    COLUMNS: ClassVar[str] = (
+        "decided_at:i8 cohort:i8 slice:i8 activation:i8 segment:i2 kind:u1 rung:u1 "
+        f"action_class:u1 evidence:{len(EVIDENCE_FIELDS)}f8"
+    )
+    BLANKS: ClassVar[dict[str, Any]] = {"rung": NO_RUNG}
 
     def cases(self) -> Cases:
+        fields = {name: Categories.of(values) for name, values in self.texts.items()}
         return Cases(
             strings(list(map(bytes.decode, self.case_ids))),
-            Categories.of(self.actions),
+            fields.pop(ACTION),
             np.ascontiguousarray(self.rows["evidence"].T),
-            {name: Categories.of(values) for name, values in self.fields.items()},
+            fields,
+        )
+
+    def validate(self) -> None:
+        super().validate()
+        require(ACTION in self.texts, "it has no proposed actions")
+        self.require_within(
+            cohort=(1, LATEST_MS),
+            slice=(0, LATEST_MS),
+            activation=(-1, 2**31 - 1),
+            segment=(UNSEEN_SEGMENT, 2**15 - 2),
+            kind=(0, len(Kind) - 1),
+            rung=(0, NO_RUNG),
+            action_class=(0, 1),
         )
 
 
-class Outcomes(msgspec.Struct, array_like=True, tag=1):
-    case_ids: list[bytes]
-    # An OUTCOME for each. Its cohort is the one it arrived in, and bounds its wait for a case.
-    packed: bytes
-
-    @classmethod
-    def of(
-        cls, case_ids: list[bytes], correct: Bools, timestamp_ms: Ints, cohort: int | Ints
-    ) -> Self:
-        rows = np.empty(len(case_ids), OUTCOME)
-        rows["timestamp"], rows["cohort"], rows["correct"] = timestamp_ms, cohort, correct
-        return cls(case_ids, rows.tobytes())
-
-    @property
-    def rows(self) -> NDArray[np.void]:
-        return np.frombuffer(self.packed, OUTCOME)
-
-    def take(self, rows: Ints) -> "Outcomes":
-        return Outcomes(pick(self.case_ids, rows.tolist()), self.rows.take(rows).tobytes())
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Outcomes"]) -> Self:
-        return cls(
-            list(chain.from_iterable(part.case_ids for part in parts)),
-            b"".join([part.packed for part in parts]),
-        )
+class Decisions(DecidedCases, tag=0):
+    pass
 
 
-class Watermark(msgspec.Struct, array_like=True, tag=2):
+class Outcomes(CaseTable, tag=1):
+    """An outcome's cohort is the one that it arrived in, and bounds its wait for a case.
+
+    With `is_label`, `correct` is about a classifier's first action, and the reverse holds for its
+    second. `texts` may have the outcomes' own ids.
+    """
+
+    COLUMNS: ClassVar[str] = "timestamp:i8 cohort:i8 correct:b1 is_label:b1"
+
+    def validate(self) -> None:
+        super().validate()
+        self.require_within(cohort=(1, LATEST_MS))
+
+
+class Watermark(Validated, array_like=True, tag=2):
     """All that these input partitions held at `time_ms` is in the ledger."""
 
     source: str  # "evidence" or "outcomes"
     partitions: list[int]
-    partition_count: int
-    time_ms: int
+    partition_count: Annotated[int, msgspec.Meta(ge=1, le=10**6)]
+    time_ms: Time
     # The rule for settling travels here, so that a rebuild settles as the first pass did.
-    outcome_window_ms: int
-    cohort_ms: int
+    outcome_window_ms: Span
+    cohort_ms: Span
     needs_heartbeats: bool = False
+    # The sources of heartbeats that an operator has retired, and when.
+    retired: dict[str, Time] = msgspec.field(default_factory=dict)
+
+    def validate(self) -> None:
+        known = all(0 <= partition < self.partition_count for partition in self.partitions)
+        require(known, "it names a partition that its topic lacks")
 
 
 class Life(msgspec.Struct, array_like=True, tag=3):
     """The outcome feed was alive at `time_ms`, as a worker saw at `seen_at_ms`."""
 
-    time_ms: int
-    seen_at_ms: int
+    time_ms: Annotated[int, msgspec.Meta(le=LATEST_MS)]
+    seen_at_ms: Time
     heartbeat: bool
+    # Who sent the heartbeat, if it said.
+    source: str = ""
 
 
 Entry = Decisions | Outcomes | Watermark | Life
-ENTRIES: Codec[Entry] = Codec("ledger record", Entry)
+ENTRIES: Codec[Entry] = Codec("ledger record", Entry, format_1.entry)
 
 
 def by_partition(case_ids: list[bytes], partitions: int) -> Iterator[tuple[int, Ints]]:
@@ -153,5 +118,5 @@ def by_partition(case_ids: list[bytes], partitions: int) -> Iterator[tuple[int, 
 def partition_entries(entry: Decisions | Outcomes, partitions: int) -> Iterator[tuple[int, bytes]]:
     """The entry as encoded records, each with its ledger partition."""
     for partition, rows in by_partition(entry.case_ids, partitions):
-        for record in ENTRIES.encode_in_parts(entry.take, rows, MAX_PACKED_BYTES):
+        for record in entry.take(rows).encode_in_parts(ENTRIES):
             yield partition, record

@@ -14,6 +14,11 @@ YEAR_MS = 365 * DAY_MS
 DEFAULT_CONFIDENCE = 0.95
 
 
+def slice_ms(outcome_window_ms: int, cohort_ms: int) -> int:
+    """The run of cohorts that is counted by rung as one. At least 128 make up a long window."""
+    return max(1, outcome_window_ms // cohort_ms // 128) * cohort_ms
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     outcome_window_ms: int
     # None stands for the params' own. A start without params needs `max_risk`.
@@ -76,8 +81,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def cohort_ms(self) -> int:
-        """The slice of time whose decisions settle together."""
+        """The stretch of time whose decisions settle together."""
         return min(max(self.outcome_window_ms // 1000, SECOND_MS), HOUR_MS)
+
+    @property
+    def slice_ms(self) -> int:
+        return slice_ms(self.outcome_window_ms, self.cohort_ms)
 
     @property
     def watermark_interval_ms(self) -> int:

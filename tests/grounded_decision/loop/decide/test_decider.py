@@ -4,14 +4,14 @@ import msgspec
 import numpy as np
 import pytest
 
-from grounded_decision.errors import NewerFormatError, UserError
 from grounded_decision.events import decode_evidence
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.decide.decider import Decider, in_audit_sample
 from grounded_decision.loop.records.control import Configure, Hold, Publish, encode_record
 from grounded_decision.loop.records.counts import Kind
-from grounded_decision.loop.records.ledger import ENTRIES, MAX_PACKED_BYTES, partition_entries
+from grounded_decision.loop.records.ledger import ENTRIES, partition_entries
 from grounded_decision.loop.records.settings import Settings
+from grounded_decision.loop.records.table import MAX_PACKED_BYTES
 from grounded_decision.reasons import reasons_in
 from tests.support.events import evidence, params_document
 
@@ -87,12 +87,3 @@ def test_large_entries_are_split_into_records_that_fit():
     assert max(len(record) for _, record in records) <= MAX_PACKED_BYTES
     found = [case_id for _, record in records for case_id in ENTRIES.decode(record).case_ids]
     assert sorted(found) == [event["case_id"].encode() for event in events]
-
-
-def test_a_record_of_a_later_release_is_told_from_a_damaged_one():
-    record = ENTRIES.encode(decide().entries)
-    with pytest.raises(NewerFormatError, match="Upgrade"):
-        ENTRIES.decode(b"\x02" + record[1:])
-    for damaged in (None, b"", b'{"case_id": "a"}', record[:-3]):
-        with pytest.raises(UserError, match="cannot be read"):
-            ENTRIES.decode(damaged)

@@ -6,6 +6,7 @@ import pytest
 
 from grounded_decision.loop.join import MemoryStore, archive
 from grounded_decision.loop.join.partition import stored_offset
+from grounded_decision.loop.records.counts import COUNTED_KINDS, DELAYS_AT, NO_RUNG
 from grounded_decision.loop.records.ledger import Life
 from tests.support.joining import (
     START_MS,
@@ -59,7 +60,14 @@ def write_ledger(rng, evidence, results):
             rng.shuffle(due)
             if due and source == "evidence":
                 ids, acted = zip(*due, strict=True)
-                yield decisions(ids, now, acted, now // 7000, [rng.randrange(-1, 3) for _ in ids])
+                yield decisions(
+                    ids,
+                    now,
+                    acted,
+                    activation=now // 7000,
+                    segment=[rng.randrange(-1, 3) for _ in ids],
+                    rung=[rng.randrange(3) for _ in ids],
+                )
             elif due:
                 yield outcomes(*zip(*due, strict=True), now)
             if rng.random() < 0.6:
@@ -107,6 +115,9 @@ def test_counts_and_settled_cases_equal_the_models(seed, monkeypatch):
         "errors": sum(case == (True, 0) for case in expected.values()),
         "outcomes": sum(correct >= 0 for _, correct in expected.values()),
     }
+    by_rung = sum(driven.slices.values())[:DELAYS_AT].reshape(NO_RUNG + 1, COUNTED_KINDS, -1)
+    assert (by_rung.sum(axis=0) == sum(driven.counts.values())[:COUNTED_KINDS]).all()
+    assert min(cells.min() for cells in driven.slices.values()) == 0
     assert driven.progress.late_outcomes == 0
     assert driven.progress.unmatched_outcomes <= len(
         {sent[0] for _, sent in results} - set(expected)

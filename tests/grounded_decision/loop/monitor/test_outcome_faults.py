@@ -34,7 +34,13 @@ class Loop:
     def report(self, case_ids, correct):
         now_ms = self.log.now_ms
         self.write(
-            Outcomes.of(case_ids, correct, now_ms, cohort_of(now_ms, self.settings.cohort_ms))
+            Outcomes.of(
+                case_ids,
+                {},
+                correct=correct,
+                timestamp=now_ms,
+                cohort=cohort_of(now_ms, self.settings.cohort_ms),
+            )
         )
 
     def wait(self, hours, heartbeat=True):

@@ -1,0 +1,117 @@
+"""Many cases in one record, as named columns. Kafka's cost is per record, so they are packed.
+
+A record names the columns that it has. One that it lacks reads as its blank value, so a column can
+be added without a new format.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import chain
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grounded_decision.cases.table import Ints
+from grounded_decision.loop.records.codec import Codec, Validated, require
+
+# Well under a broker's default limit of 1 MB.
+MAX_PACKED_BYTES = 500_000
+_COLUMN = re.compile(r"(\w+):(\d{0,2})([biuf][1248])")
+_Item = TypeVar("_Item")
+
+
+def pick(items: Sequence[_Item], rows: list[int]) -> list[_Item]:
+    return [items[row] for row in rows]
+
+
+@lru_cache(maxsize=32)
+def layout(columns: str) -> np.dtype[np.void]:
+    """The row for columns such as "cohort:i8 evidence:7f8", little-endian and unpadded."""
+    found = _COLUMN.findall(columns)
+    require(len(found) == len(columns.split(" ")), "its columns are unreadable")
+    return np.dtype([(name, f"<{kind}", (int(n),) if n else ()) for name, n, kind in found])
+
+
+class CaseTable(Validated, array_like=True):
+    COLUMNS: ClassVar[str]
+    # The blank values that are not zero.
+    BLANKS: ClassVar[dict[str, Any]] = {}
+
+    case_ids: list[bytes]
+    # A row of numbers for each case.
+    packed: bytes
+    # Columns of text, whose blank is "".
+    texts: dict[str, list[str]]
+    columns: str
+
+    @classmethod
+    def of(cls, case_ids: list[bytes], texts: dict[str, list[str]], **numbers: Any) -> Self:
+        rows = np.frombuffer(bytearray(_blank_row(cls)) * len(case_ids), layout(cls.COLUMNS))
+        for name, values in numbers.items():
+            rows[name] = values
+        return cls(case_ids, rows.tobytes(), texts, cls.COLUMNS)
+
+    @classmethod
+    def like(cls, table: "CaseTable", **numbers: Any) -> Self:
+        """The table's cases with this type's columns, some of them given anew."""
+        rows, wanted = table.rows, layout(cls.COLUMNS).names or ()
+        kept = {name: rows[name] for name in rows.dtype.names or () if name in wanted}
+        return cls.of(table.case_ids, table.texts, **kept | numbers)
+
+    def __len__(self) -> int:
+        return len(self.case_ids)
+
+    @property
+    def rows(self) -> NDArray[np.void]:
+        return np.frombuffer(self.packed, layout(self.columns))
+
+    def take(self, rows: Ints) -> Self:
+        chosen = rows.tolist()
+        texts = {name: pick(values, chosen) for name, values in self.texts.items()}
+        packed = self.rows.take(rows).tobytes()
+        return type(self)(pick(self.case_ids, chosen), packed, texts, self.columns)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        texts = {
+            name: list(chain.from_iterable(p.texts.get(name) or [""] * len(p) for p in parts))
+            for name in dict.fromkeys(name for part in parts for name in part.texts)
+        }
+        case_ids = list(chain.from_iterable(part.case_ids for part in parts))
+        return cls(case_ids, b"".join([part.packed for part in parts]), texts, cls.COLUMNS)
+
+    def encode_in_parts(self, codec: Codec[Any]) -> Iterator[bytes]:
+        """As many records as it takes for each to fit in a Kafka message."""
+        encoded = codec.encode(self)
+        if len(encoded) <= MAX_PACKED_BYTES or len(self) == 1:
+            yield encoded
+            return
+        parts = min(len(self), len(encoded) // MAX_PACKED_BYTES + 1)
+        for rows in np.array_split(np.arange(len(self)), parts):
+            yield from self.take(rows).encode_in_parts(codec)
+
+    def validate(self) -> None:
+        lengths = {len(self), len(self.rows), *map(len, self.texts.values())}
+        require(len(lengths) == 1, "its columns are of unequal length")
+        # The store's own keys begin with bytes that UTF-8 never has.
+        b" ".join(self.case_ids).decode()
+        if self.columns != self.COLUMNS:
+            self.packed, self.columns = self.like(self).packed, self.COLUMNS
+
+    def require_within(self, **ranges: tuple[int, int]) -> None:
+        rows = self.rows
+        numbers = np.array([rows[name] for name in ranges], np.int64).T
+        least, most = zip(*ranges.values(), strict=True)
+        require(((numbers >= least) & (numbers <= most)).all(), "a number is out of range")
+
+
+@cache
+def _blank_row(table: type[CaseTable]) -> bytes:
+    row = np.zeros(1, layout(table.COLUMNS))
+    for name, value in table.BLANKS.items():
+        row[name] = value
+    return row.tobytes()
