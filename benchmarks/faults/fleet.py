@@ -13,7 +13,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, TopicP
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from tests.support.deployment import Worker
-from worker.runtime.batch_loop import SESSION_TIMEOUT_MS
+from worker.runtime.faust_app import SESSION_TIMEOUT_MS
 from worker.topics.names import ROLES
 
 PARTITIONS = 6

@@ -28,6 +28,9 @@ class Tripwires:
     def arm(self, moment, signal_number):
         (self._directory / moment).write_text(str(int(signal_number)))
 
+    def disarm(self, moment):
+        (self._directory / moment).unlink()
+
     def wait_until_tripped(self, moment):
         eventually(lambda: not (self._directory / moment).exists(), every=0.02)
 

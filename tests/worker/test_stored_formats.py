@@ -13,7 +13,7 @@ from grounded_decision.loop.records.counts import COUNTS_RECORDS, Kind, Label, f
 from grounded_decision.loop.records.settled import SETTLED
 from tests.support.joining import START_MS, DrivenJoin, decisions, outcomes, time_passes
 from worker.join.rocks import Stores
-from worker.runtime.ownership import Note
+from worker.runtime.positions import Note
 from worker.topics.status import WORKER_REPORTS
 
 SAMPLES = Path(__file__).parents[1] / "fixtures" / "format-1"

@@ -8,14 +8,13 @@ from grounded_decision.cases.table import Ints
 from grounded_decision.events import EvidenceBatch, decode_evidence, encode_decisions
 from grounded_decision.loop.decide.decider import INVALID, Decided, Decider
 from grounded_decision.reasons import reasons_in
-from worker.kafka.client.fetching import Batch
-from worker.kafka.client.outbox import Outbox, now_ms
-from worker.metrics.catalogue import UNSEEN_SEGMENT
+from worker.kafka.client.batch import Batch
+from worker.runtime.clock import now_ms
 from worker.runtime.ledger_writer import LedgerWriter
-from worker.runtime.ownership import Position, Tenure
-from worker.runtime.role import Context, Role
+from worker.runtime.positions import Position
+from worker.runtime.role import Commit, Context, Role
 from worker.topics.dead_letters import add_dead_letter
-from worker.topics.status import LATENCY_BUCKETS_S
+from worker.topics.status import LATENCY_BUCKETS_S, UNSEEN_SEGMENT
 
 _BUCKETS_MS = np.array(LATENCY_BUCKETS_S) * 1000
 
@@ -27,22 +26,26 @@ class DecideRole(Role):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._decider = Decider(context.control.state)
-        self._ledger = LedgerWriter(self.config, context.soundings, "evidence")
+        self._ledger = LedgerWriter(self.config, context.end_offsets, "evidence")
+        self._sent_at_ms: Ints | None = None
 
-    async def handle(self, batch: Batch, tenure: Tenure) -> None:
-        outbox = Outbox()
-        counted: Counter[tuple[str, str]] = Counter()
-        sent_at_ms = await self._decide(batch, outbox, counted) if batch.records else None
-        self._ledger.add_watermark_if_due(outbox, batch.ends)
-        await tenure.commit(outbox, {tp: Position(end) for tp, end in batch.ends.items()})
-        self.counters.update(counted)
-        if sent_at_ms is not None:
-            self._count_latency(np.maximum(now_ms() - sent_at_ms, 0))
+    async def handle(self, batch: Batch) -> Commit:
+        commit = Commit(positions={tp: Position(end) for tp, end in batch.ends.items()})
+        self._sent_at_ms = await self._decide(batch, commit) if batch.records else None
+        self._ledger.add_watermark_if_due(commit.outbox, batch.ends)
+        return commit
 
-    async def _decide(
-        self, batch: Batch, outbox: Outbox, counted: Counter[tuple[str, str]]
-    ) -> Ints:
-        """Fills the outbox, and returns when each decided record was sent."""
+    def committed(self, commit: Commit) -> None:
+        if self._sent_at_ms is not None:
+            latency_ms = np.maximum(now_ms() - self._sent_at_ms, 0)
+            commit.counted["latency_ms", ""] += int(latency_ms.sum())
+            buckets = np.bincount(_BUCKETS_MS.searchsorted(latency_ms)).tolist()
+            for bucket, count in enumerate(buckets):
+                commit.counted["latency_bucket", str(bucket)] += count
+
+    async def _decide(self, batch: Batch, commit: Commit) -> Ints:
+        """Fills the commit, and returns when each decided record was sent."""
+        outbox, counted = commit.outbox, commit.counted
         records = batch.records_of(self.names.evidence)
         values, unframing_faults = await self.context.json_of(records)
         policy, decided_at_ms = self.context.control.state.policy, now_ms()
@@ -85,11 +88,6 @@ class DecideRole(Role):
         for cell in np.flatnonzero(cells).tolist():
             name = "segment_holds" if cell % 2 else "segment_acts"
             counted[name, segments[cell // 2]] += int(cells[cell])
-
-    def _count_latency(self, latency_ms: Ints) -> None:
-        self.counters["latency_ms", ""] += int(latency_ms.sum())
-        for bucket, count in enumerate(np.bincount(_BUCKETS_MS.searchsorted(latency_ms)).tolist()):
-            self.counters["latency_bucket", str(bucket)] += count
 
 
 def _faults(read: EvidenceBatch, decided: Decided) -> dict[int, str]:

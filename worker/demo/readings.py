@@ -12,7 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from grounded_decision.loop.monitor.status import SegmentStatus, Status
 from worker.demo.broker import Venue
+from worker.kafka.client.reader import open_reader
 from worker.metrics.catalogue import CATALOGUE
+from worker.topics.junk import without_junk
 from worker.topics.status import WORKER_REPORTS
 
 _POLL_S = 0.25
@@ -38,17 +40,16 @@ async def readings(venue: Venue, url: str) -> AsyncGenerator[Reading, None]:
     async with aiohttp.ClientSession(url) as http:
         while not await _is_ready(http):  # noqa: ASYNC110 (another process has no event to await)
             await asyncio.sleep(_POLL_S)
-        async with connection.open(connection.consumer(auto_offset_reset="earliest")) as consumer:
-            consumer.assign([TopicPartition(venue.names.status, 0)])
-            status = None
+        async with open_reader(connection, poll_ms=100) as reader:
+            status, positions = None, {TopicPartition(venue.names.status, 0): 0}
             while True:
-                for records in (await consumer.getmany()).values():
-                    for record in records:
-                        for role in WORKER_REPORTS.decode(record.value).roles:
-                            status = role.status or status
+                batch = await reader.read(positions, _POLL_S)
+                positions = batch.ends
+                for _, report in without_junk(WORKER_REPORTS, batch.records_of(venue.names.status)):
+                    for role in report.roles:
+                        status = role.status or status
                 if status is not None:
                     yield Reading(status, *await _counters(http))
-                await asyncio.sleep(_POLL_S)
 
 
 async def _is_ready(http: aiohttp.ClientSession) -> bool:

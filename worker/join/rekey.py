@@ -6,8 +6,9 @@ import numpy as np
 
 from grounded_decision.events import decode_outcomes
 from grounded_decision.loop.records.ledger import Life, Outcomes, cohort_of
-from worker.kafka.client.fetching import Batch
-from worker.kafka.client.outbox import Outbox, now_ms
+from worker.kafka.client.batch import Batch
+from worker.kafka.client.outbox import Outbox
+from worker.runtime.clock import now_ms
 from worker.runtime.ledger_writer import LedgerWriter
 from worker.runtime.role import Context
 from worker.topics.dead_letters import add_dead_letter
@@ -15,8 +16,8 @@ from worker.topics.dead_letters import add_dead_letter
 
 class Rekeyer:
     def __init__(self, context: Context) -> None:
-        self._context, self._config, self._soundings = context, context.config, context.soundings
-        self._ledger = LedgerWriter(context.config, context.soundings, "outcomes")
+        self._context, self._config = context, context.config
+        self._ledger = LedgerWriter(context.config, context.end_offsets, "outcomes")
         # Signs of life go out with the next watermark, which spares the ledger most of them.
         self._alive_at_ms = 0
         self._heartbeats = False
@@ -39,7 +40,7 @@ class Rekeyer:
         values, unframing_faults = await self._context.json_of(records)
         arrivals = np.minimum([record.timestamp for record in records], seen_at_ms)
         read = decode_outcomes(values, arrivals)
-        cohort = cohort_of(seen_at_ms, self._soundings.settings.cohort_ms)
+        cohort = cohort_of(seen_at_ms, self._context.end_offsets.settings.cohort_ms)
         self._ledger.add(
             outbox,
             Outcomes.of(

@@ -26,10 +26,12 @@ from grounded_decision.loop.records.ledger import ENTRIES
 from grounded_decision.loop.records.settled import SETTLED
 from worker.join.rekey import Rekeyer
 from worker.join.rocks import DamagedStoreError, Stores
-from worker.kafka.client.fetching import Batch
+from worker.kafka.client.batch import Batch
 from worker.kafka.client.outbox import Outbox
-from worker.runtime.ownership import Position, Tenure
-from worker.runtime.role import Context, Role, not_ready
+from worker.kafka.client.reading import read_topic
+from worker.runtime.positions import Position
+from worker.runtime.role import Commit, Context, Role, not_ready
+from worker.topics.junk import without_junk
 from worker.topics.status import RoleReport
 
 _TIDY_EVERY_S = 15
@@ -49,6 +51,8 @@ class JoinRole(Role):
         self._stores = Stores(self.config.join_dir, deployment, partitions)
         self._joins: dict[TopicPartition, Join] = {}
         self._published: dict[TopicPartition, Progress] = {}
+        # Those of the commit in hand.
+        self._reports: dict[TopicPartition, Report] = {}
         self._tidied_at = time.monotonic()
         self._trimming: asyncio.Task[None] | None = None
 
@@ -56,41 +60,35 @@ class JoinRole(Role):
         self, committed: Mapping[TopicPartition, Position]
     ) -> dict[TopicPartition, int]:
         ledger = [partition for partition in committed if partition.topic == self.names.ledger]
-        oldest = await self.context.control.asker.beginning_offsets(ledger)
-        ends = await self.context.control.asker.end_offsets(ledger)
+        asker = self.context.control.asker
+        oldest, ends = await asker.beginning_offsets(ledger), await asker.end_offsets(ledger)
+        lost = {tp: oldest[tp] for tp in ledger if not committed[tp].checkpoint}
+        stand_ins = await self._lost_checkpoints(lost) if lost else {}
         self._joins = {
-            tp: self._open(tp, committed[tp].checkpoint, oldest[tp], ends[tp]) for tp in ledger
+            tp: self._open(tp, committed[tp].checkpoint or stand_ins[tp.partition], ends[tp])
+            for tp in ledger
         }
         self._stores.keep_only({partition.partition for partition in self._joins})
         starts = await super().take_over(committed)
         return starts | {partition: join.offset for partition, join in self._joins.items()}
 
-    async def handle(self, batch: Batch, tenure: Tenure) -> None:
-        outbox = Outbox()
-        dead_letters = await self._rekeyer.rekey(batch, outbox)
-        positions = {tp: Position(end) for tp, end in batch.ends.items() if tp not in self._joins}
-        reports: dict[TopicPartition, Report] = {}
-        for partition, join in self._joins.items():
-            records = batch.records.get(partition, [])
-            if records:
-                entries = ((record.offset, ENTRIES.decode(record.value)) for record in records)
-                join.apply(entries, batch.ends[partition])
-            elif batch.ends[partition] != join.offset:
-                join.apply((), batch.ends[partition])
-            is_news = records or join.has_backlog or partition not in self._published
-            if is_news and not join.restoring:
-                report = reports[partition] = join.report()
-                self._publish(partition, report, outbox)
-                positions[partition] = Position(report.checkpoint.offset, report.checkpoint)
+    async def handle(self, batch: Batch) -> Commit:
+        commit, self._reports = Commit(), {}
+        dead_letters = await self._rekeyer.rekey(batch, commit.outbox)
+        commit.counted["dead_letters", self.names.outcomes] += dead_letters
+        for partition, end in batch.ends.items():
+            if partition in self._joins:
+                self._join(partition, batch, commit)
+            else:
+                commit.positions[partition] = Position(end)
+        return commit
 
-        await tenure.commit(outbox, positions)
-
-        self.counters["dead_letters", self.names.outcomes] += dead_letters
-        for partition, report in reports.items():
+    def committed(self, commit: Commit) -> None:
+        for partition, report in self._reports.items():
             join = self._joins[partition]
             join.published(report)
             self._published[partition] = report.progress
-            self.counters.update({("outcomes", name): n for name, n in join.results.items()})
+            commit.counted.update({("outcomes", name): n for name, n in join.results.items()})
             join.results.clear()
         self.has_backlog = any(join.has_backlog for join in self._joins.values())
         if time.monotonic() - self._tidied_at > _TIDY_EVERY_S:
@@ -108,11 +106,35 @@ class JoinRole(Role):
             not_ready(report, f"restoring ledger partitions {restoring}") if restoring else report
         )
 
-    def _open(
-        self, partition: TopicPartition, checkpoint: Checkpoint | None, oldest: int, end: int
-    ) -> Join:
-        # With no checkpoint, all that the ledger still has is joined anew.
-        checkpoint = checkpoint or Checkpoint(offset=oldest, replay_from=oldest)
+    def _join(self, partition: TopicPartition, batch: Batch, commit: Commit) -> None:
+        join, records = self._joins[partition], batch.records.get(partition, [])
+        if batch.ends[partition] != join.offset:
+            entries = [(r.offset, e) for r, e in without_junk(ENTRIES, records, partition.topic)]
+            commit.counted["junk_records", partition.topic] += len(records) - len(entries)
+            join.apply(entries, batch.ends[partition])
+        is_news = records or join.has_backlog or partition not in self._published
+        if is_news and not join.restoring:
+            report = self._reports[partition] = join.report()
+            self._publish(partition, report, commit.outbox)
+            commit.positions[partition] = Position(report.checkpoint.offset, report.checkpoint)
+
+    async def _lost_checkpoints(self, oldest: dict[TopicPartition, int]) -> dict[int, Checkpoint]:
+        """All that the ledger still has is joined anew, but what had settled stays settled."""
+        progress = {}
+        async for record in read_topic(self.config.connection, self.names.counts):
+            for _, content in without_junk(COUNTS_RECORDS, [record]):
+                if isinstance(content, PartitionProgress):
+                    progress[content.partition] = content.progress
+        return {
+            number: Checkpoint(
+                offset=start,
+                replay_from=start,
+                archived_through=progress.get(number, Progress()).settled_through,
+            )
+            for (_, number), start in oldest.items()
+        }
+
+    def _open(self, partition: TopicPartition, checkpoint: Checkpoint, end: int) -> Join:
         try:
             store = self._stores.open(partition.partition)
             reached = stored_offset(store)

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 PREFIX = "grounded_decision_"
-# The one `segment` label for all values that the params never saw.
-UNSEEN_SEGMENT = "(unseen)"
 
 
 @dataclass(frozen=True)
@@ -54,9 +52,18 @@ CATALOGUE = {
             "Outcomes: a case's first (correct, wrong), revised, repeated, late or unmatched.",
         ),
         Metric("dead_letters", "counter", "all", ("topic",), "Bad records, by their source topic."),
+        Metric(
+            "junk_records",
+            "counter",
+            "all",
+            ("topic",),
+            "Records on an internal topic that no worker wrote, and that were skipped.",
+        ),
         Metric("consumer_lag", "gauge", "all", ("role", "topic"), "Offsets not yet processed."),
         Metric("role_ready", "gauge", "all", _ROLE, "1 while the role can work."),
-        Metric("role_stalled", "gauge", "all", _ROLE, "1 while input waits and nothing moves."),
+        Metric(
+            "role_stalled", "gauge", "all", _ROLE, "1 while restarts do not get the role working."
+        ),
         Metric("role_restarts", "counter", "all", _ROLE, "Restarts of the role's process."),
         Metric("control_offset", "gauge", "all", _ROLE, "The last control record applied."),
         Metric("params_info", "gauge", "all", ("fingerprint",), "1 for the params in force here."),

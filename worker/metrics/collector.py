@@ -79,6 +79,9 @@ def _at_zero(role: str, names: Names) -> Iterator[tuple[str, str]]:
     elif role == "join":
         yield from (("outcomes", result) for result in _OUTCOME_RESULTS)
         yield "dead_letters", names.outcomes
+        yield "junk_records", names.ledger
+    else:
+        yield "junk_records", names.counts
 
 
 def _of_counters(counters: dict[tuple[str, str], int]) -> Iterator[Sample]:

@@ -14,9 +14,9 @@ from grounded_decision.loop.relearn.steps import (
     started_record,
 )
 from worker.config import WorkerConfig
-from worker.kafka.client.outbox import now_ms
 from worker.logs import configure_logging
-from worker.runtime.processes import Exit, exit_status, leave, receive_orders
+from worker.runtime.clock import now_ms
+from worker.runtime.processes import Exit, exit_status, leave, pipe_to_parent, receive_orders
 from worker.topics.control import open_control_log
 from worker.topics.settled import digest_settled
 
@@ -61,6 +61,8 @@ async def _attempt(config: WorkerConfig, attempt: Attempt) -> None:
 
 
 def main() -> None:
+    # Nobody reads it, so what is printed must not fill it.
+    pipe_to_parent().close()
     config, attempt = receive_orders()
     configure_logging("re-learn", config.log_level, config.log_format)
     try:

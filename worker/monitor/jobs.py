@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError
 from grounded_decision.loop.relearn.attempt import Attempt
 from grounded_decision.loop.relearn.steps import crashed, finished_record, started_record
 from worker.config import WorkerConfig
-from worker.kafka.client.outbox import now_ms
+from worker.runtime.clock import now_ms
 from worker.runtime.processes import Exit, spawn
 from worker.topics.control import ControlLog
 

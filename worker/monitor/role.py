@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from aiokafka import TopicPartition
 
@@ -20,11 +20,12 @@ from grounded_decision.loop.records.counts import (
     Snapshot,
     from_rows,
 )
-from worker.kafka.client.fetching import Batch
-from worker.kafka.client.outbox import Outbox, now_ms
+from worker.kafka.client.batch import Batch
 from worker.monitor.jobs import Jobs
-from worker.runtime.ownership import Position, Tenure
-from worker.runtime.role import Context, Role, not_ready
+from worker.runtime.clock import now_ms
+from worker.runtime.positions import Position
+from worker.runtime.role import Commit, Context, Role, not_ready
+from worker.topics.junk import without_junk
 from worker.topics.status import RoleReport
 
 _SNAPSHOT_EVERY_S = 10
@@ -42,7 +43,7 @@ class MonitorRole(Role):
         self._monitor: Monitor | None = None
         # While the topic is first read: the offset to reach, and the newest record of each key.
         self._load_until: int | None = None
-        self._loaded: dict[bytes, bytes | None] = {}
+        self._loaded: dict[bytes, CountsRecord] = {}
         # The keys on the topic that no snapshot has replaced yet, by cohort.
         self._keys: defaultdict[int, set[bytes]] = defaultdict(set)
         self._snapshot_at = 0.0
@@ -54,29 +55,37 @@ class MonitorRole(Role):
         self._load_until = (await asker.end_offsets([*committed])).get(self._partition)
         return dict(await asker.beginning_offsets([*committed]))
 
-    async def handle(self, batch: Batch, tenure: Tenure) -> None:
-        records = batch.records.get(self._partition, [])
-        values: Iterable[bytes | None] = [record.value for record in records]
+    async def handle(self, batch: Batch) -> Commit:
+        commit, raw = Commit(), batch.records.get(self._partition, [])
+        kept = [record for record in raw if record.value is not None]
+        read = {r.offset: c for r, c in without_junk(COUNTS_RECORDS, kept, self.names.counts)}
+        commit.counted["junk_records", self.names.counts] += len(kept) - len(read)
+        records = list(read.values())
         if self._load_until is not None:
-            self._loaded.update((record.key, record.value) for record in records)
+            for record in raw:
+                if record.value is None:
+                    self._loaded.pop(record.key, None)
+                elif record.offset in read:
+                    self._loaded[record.key] = read[record.offset]
             if batch.ends[self._partition] < self._load_until:
-                return
-            snapshot = self._loaded.pop(Snapshot(b"").key, None)
-            self._monitor, values = self._restore(snapshot), self._loaded.values()
-            self._load_until, self._loaded = None, {}
-        if (monitor := self._monitor) is None:
-            return
-        control = self.context.control
-        newest = self._update(monitor, [COUNTS_RECORDS.decode(value) for value in values if value])
-        await control.reach(newest)
-        for record in monitor.step(control.state, now_ms()):
-            await control.append(record)
+                return commit
+            records, self._load_until, self._loaded = list(self._loaded.values()), None, {}
+            self._monitor = self._restore(records)
+        if (monitor := self._monitor) is not None:
+            control = self.context.control
+            await control.reach(self._update(monitor, records))
+            commit.control_records = monitor.step(control.state, now_ms())
+            if time.monotonic() - self._snapshot_at > _SNAPSHOT_EVERY_S:
+                self._add_snapshot(monitor, commit, batch.ends[self._partition])
+        return commit
+
+    def committed(self, commit: Commit) -> None:
+        for record in commit.control_records:
             if isinstance(record, Alarm):
                 where = f" in segment {record.segment!r}" if record.segment else ""
                 log.warning("Alarm%s: the error rate is at least %g.", where, record.lower_bound)
-        self._jobs.start_next(monitor.due_attempts(control.state))
-        if time.monotonic() - self._snapshot_at > _SNAPSHOT_EVERY_S:
-            await self._write_snapshot(monitor, tenure, batch.ends[self._partition])
+        if self._monitor is not None:
+            self._jobs.start_next(self._monitor.due_attempts(self.context.control.state))
 
     def release(self) -> None:
         self._jobs.cancel()
@@ -90,9 +99,8 @@ class MonitorRole(Role):
             report.status = self._monitor.status(self.context.control.state, now_ms())
         return report
 
-    def _restore(self, stored: bytes | None) -> Monitor:
-        snapshot = COUNTS_RECORDS.decode(stored) if stored else None
-        state = snapshot.state if isinstance(snapshot, Snapshot) else None
+    def _restore(self, records: list[CountsRecord]) -> Monitor:
+        state = next((record.state for record in records if isinstance(record, Snapshot)), None)
         return Monitor(self.config.partition_counts[self.names.ledger], state)
 
     def _update(self, monitor: Monitor, records: list[CountsRecord]) -> int:
@@ -116,8 +124,8 @@ class MonitorRole(Role):
             newest = max(newest, int(counts["activation"].max(initial=-1)))
         return newest
 
-    async def _write_snapshot(self, monitor: Monitor, tenure: Tenure, offset: int) -> None:
-        self._snapshot_at, outbox = time.monotonic(), Outbox()
+    def _add_snapshot(self, monitor: Monitor, commit: Commit, offset: int) -> None:
+        self._snapshot_at, outbox = time.monotonic(), commit.outbox
         settled = [cohort for cohort in self._keys if cohort <= monitor.settled_through]
         if settled:
             snapshot = Snapshot(monitor.snapshot())
@@ -125,4 +133,4 @@ class MonitorRole(Role):
             keys = [key for cohort in settled for key in self._keys.pop(cohort)]
             outbox.extend(self.names.counts, 0, keys, [None] * len(keys))
             # The offset is never read back, but lets the usual tools show this group's lag.
-            await tenure.commit(outbox, {self._partition: Position(offset)})
+            commit.positions[self._partition] = Position(offset)

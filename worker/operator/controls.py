@@ -7,9 +7,9 @@ from grounded_decision.errors import UserError
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import AnyRecord, Hold
 from worker.kafka.client.connection import Connection
-from worker.kafka.client.outbox import now_ms
 from worker.operator.overview import running_workers
 from worker.operator.views import printable
+from worker.runtime.clock import now_ms
 from worker.topics.control import open_control_log, this_operator
 from worker.topics.names import Names
 

@@ -15,7 +15,6 @@ from grounded_decision.loop.records.settings import DAY_MS
 from worker.kafka.admin import permissions, topics
 from worker.kafka.client.connection import Address, Connection
 from worker.kafka.client.failures import as_user_error
-from worker.kafka.client.outbox import now_ms
 from worker.kafka.client.private_aiokafka import refresh_metadata
 from worker.kafka.client.reading import committed_offsets, partitions_of, read_topic
 from worker.kafka.serde.registry import Registry, RegistryOptions
@@ -24,6 +23,7 @@ from worker.operator.doctor_findings import Finding
 from worker.operator.doctor_samples import decision_faults, judge_sample
 from worker.operator.doctor_topics import check_replication, check_settings
 from worker.operator.validation import as_json, evidence_faults, open_registry, outcome_faults
+from worker.runtime.clock import now_ms
 from worker.topics import requirements
 from worker.topics.names import LEDGER_PARTITIONS, Names
 

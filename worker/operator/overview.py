@@ -1,6 +1,6 @@
 """One view of a deployment, gathered from Kafka alone."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterable, Iterable
 from typing import Any
 
 import msgspec
@@ -10,9 +10,10 @@ from aiokafka.admin import AIOKafkaAdminClient
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.monitor.status import Status
 from worker.kafka.client.connection import Connection
-from worker.kafka.client.outbox import now_ms
 from worker.kafka.client.reading import committed_offsets, partitions_of, read_topic
+from worker.runtime.clock import now_ms
 from worker.topics.control import open_control_log
+from worker.topics.junk import without_junk
 from worker.topics.names import Names
 from worker.topics.status import REPORT_MAX_AGE_S, WORKER_REPORTS, WorkerReport
 
@@ -87,12 +88,16 @@ async def running_workers(connection: Connection, names: Names) -> list[WorkerRe
     """Each one's latest report."""
     since_ms = now_ms() - REPORT_MAX_AGE_S * 1000
     records = read_topic(connection, names.status, since_ms=since_ms)
-    latest = {record.key: record.value async for record in records}
+    latest = {report.worker: report for report in await _reports(records)}
     return [
         report
-        for report in (WORKER_REPORTS.decode(latest[worker]) for worker in sorted(latest))
+        for _, report in sorted(latest.items())
         if report.at_ms >= since_ms and any(role.not_ready != "stopped" for role in report.roles)
     ]
+
+
+async def _reports(records: AsyncIterable[Any]) -> list[WorkerReport]:
+    return [report for _, report in without_junk(WORKER_REPORTS, [r async for r in records])]
 
 
 def _status_in(reports: Iterable[WorkerReport]) -> Status | None:
@@ -101,8 +106,7 @@ def _status_in(reports: Iterable[WorkerReport]) -> Status | None:
 
 async def _last_status(connection: Connection, names: Names) -> Status | None:
     records = read_topic(connection, names.status, last=_REPORTS_SEARCHED)
-    values = [record.value async for record in records]
-    return _status_in(map(WORKER_REPORTS.decode, reversed(values)))
+    return _status_in(reversed(await _reports(records)))
 
 
 async def gather_overview(connection: Connection, names: Names) -> Overview:

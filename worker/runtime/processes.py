@@ -8,8 +8,10 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from enum import IntEnum
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 from aiokafka.errors import KafkaError
 
@@ -41,6 +43,16 @@ class RestartNeeded(Exception):
     """Ends the process as INTERRUPTED."""
 
 
+@asynccontextmanager
+async def deadline(seconds: float, what: str) -> AsyncIterator[None]:
+    """aiokafka tries most things again without end, where a new process might well succeed."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise RestartNeeded(f"{what} took over {seconds:g} s") from None
+
+
 async def spawn(module: str, orders: object) -> asyncio.subprocess.Process:
     """The pipe keeps secrets out of the process list, and its closing tells of our death."""
     child = await asyncio.create_subprocess_exec(
@@ -54,6 +66,13 @@ async def spawn(module: str, orders: object) -> asyncio.subprocess.Process:
     assert child.stdin is not None
     child.stdin.write(pickle.dumps(orders))
     return child
+
+
+def pipe_to_parent() -> BinaryIO:
+    """Takes standard output for our own use. Whatever a user's code prints goes to the log."""
+    pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return pipe
 
 
 def receive_orders() -> Any:

@@ -1,20 +1,22 @@
-"""What the three roles have in common, and what each tells its supervisor."""
+"""What the three roles have in common. Each takes a batch, and returns what to commit."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import msgspec
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
+from grounded_decision.loop.records.control import AnyRecord
 from worker.config import WorkerConfig
-from worker.kafka.client.fetching import Batch
+from worker.kafka.client.batch import Batch
+from worker.kafka.client.outbox import Outbox
 from worker.kafka.serde.registry import Registry
-from worker.runtime.end_offsets import Soundings
-from worker.runtime.ownership import Position, Tenure
+from worker.runtime.end_offsets import EndOffsets
+from worker.runtime.positions import Position
 from worker.topics.control import ControlLog
 from worker.topics.status import RoleReport
 
@@ -23,7 +25,7 @@ from worker.topics.status import RoleReport
 class Context:
     config: WorkerConfig
     control: ControlLog
-    soundings: Soundings
+    end_offsets: EndOffsets
     admin: AIOKafkaAdminClient
     registry: Registry | None
 
@@ -31,6 +33,19 @@ class Context:
         """The records' values, and by position why the Schema Registry could not read some."""
         values = [record.value for record in records]
         return (values, {}) if self.registry is None else await self.registry.to_json(values)
+
+
+@dataclass(slots=True)
+class Commit:
+    """All that follows from one batch."""
+
+    # These two are written in one transaction.
+    outbox: Outbox = field(default_factory=Outbox)
+    positions: dict[TopicPartition, Position] = field(default_factory=dict)
+    # Written before it, so that an alarm is in the log before the counts behind it are deleted.
+    control_records: list[AnyRecord] = field(default_factory=list)
+    # By metric and label value.
+    counted: Counter[tuple[str, str]] = field(default_factory=Counter)
 
 
 class Role(ABC):
@@ -42,8 +57,6 @@ class Role(ABC):
         self.context = context
         self.config = context.config
         self.names = context.config.names
-        # Committed work only, by metric and label value.
-        self.counters: Counter[tuple[str, str]] = Counter()
         # Whether `handle` has work to do without new input.
         self.has_backlog = False
 
@@ -54,8 +67,11 @@ class Role(ABC):
         return {partition: at.offset for partition, at in committed.items()}
 
     @abstractmethod
-    async def handle(self, batch: Batch, tenure: Tenure) -> None:
-        """Processes and commits a batch, which is empty when only time has passed."""
+    async def handle(self, batch: Batch) -> Commit:
+        """The batch is empty when only time has passed."""
+
+    def committed(self, commit: Commit) -> None:  # noqa: B027
+        """What `handle` returned last is in Kafka. The role may add to `commit.counted`."""
 
     def release(self) -> None:  # noqa: B027
         """The partitions were revoked."""

@@ -16,8 +16,8 @@ from worker.topics.status import REPORT_MAX_AGE_S, RoleReport
 
 # This many crashes within the time end the worker: it must not stay up half dead.
 MAX_CRASHES, CRASH_MEMORY_S = 5, 120
-# So do this many short runs in a row that got their partitions and then got nothing done.
-MAX_FRUITLESS_RUNS, SHORT_RUN_S = 8, 60
+# A role is unhealthy once this many runs in a row got their partitions and got nothing done.
+MAX_FRUITLESS_RUNS = 3
 # A process that has reported nothing for this long is hung, and is killed.
 HUNG_AFTER_S = 120
 _STOP_TIMEOUT_S = 25
@@ -35,13 +35,16 @@ class Child:
         self._heard_at = time.monotonic()
         self._earlier_counts: Counter[tuple[str, str]] = Counter()
         self._had_partitions = self._has_worked = False
+        self._fruitless_runs = 0
         self.restarts = 0
 
     @property
     def report(self) -> RoleReport:
         if time.monotonic() - self._heard_at > REPORT_MAX_AGE_S and self._last.not_ready is None:
             return RoleReport(self.role, not_ready="not responding")
-        return self._last
+        # Starting again goes on, since the cause may pass, but it must not look like health.
+        is_stalled = self._fruitless_runs >= MAX_FRUITLESS_RUNS
+        return msgspec.structs.replace(self._last, stalled=is_stalled)
 
     @property
     def counters(self) -> Counter[tuple[str, str]]:
@@ -53,7 +56,7 @@ class Child:
     async def keep_running(self) -> None:
         """Returns once stopped, and raises if the role cannot go on."""
         crashes: list[float] = []
-        pause_s, fruitless_runs = 0.0, 0
+        pause_s = 0.0
         while not self._stopping.is_set():
             started_at = time.monotonic()
             status, now = await self._run_once(), time.monotonic()
@@ -65,12 +68,6 @@ class Child:
                 crashes = [at for at in crashes if now - at < CRASH_MEMORY_S] + [now]
                 if len(crashes) >= MAX_CRASHES:
                     raise UserError(f"The {self.role} role keeps crashing; see the log above.")
-            if self._has_worked or now - started_at > SHORT_RUN_S:
-                fruitless_runs = 0
-            elif self._had_partitions:
-                fruitless_runs += 1
-            if fruitless_runs >= MAX_FRUITLESS_RUNS:
-                raise UserError(f"The {self.role} role keeps failing; see the log above.")
             pause_s = 0.1 if now - started_at > 15 else min(max(2 * pause_s, 0.1), 3)
             log.warning("The %s role ended with status %d; starting it again.", self.role, status)
             self.restarts += 1
@@ -97,12 +94,17 @@ class Child:
             self.stop()
         try:
             while line := await asyncio.wait_for(process.stdout.readline(), HUNG_AFTER_S):
-                if line.endswith(b"\n"):
+                # A line can be cut short by a kill, or be printed while Python starts.
+                with suppress(msgspec.DecodeError):
                     self._hear(_REPORTS.decode(line))
         except TimeoutError:
             log.error("The %s role has been silent for %d s.", self.role, HUNG_AFTER_S)
             self._kill()
         status = await process.wait()
+        if self._last.stalled:
+            self._fruitless_runs = MAX_FRUITLESS_RUNS
+        elif self._had_partitions and not self._has_worked:
+            self._fruitless_runs += 1
         self._earlier_counts = self.counters
         self._hear(
             RoleReport(self.role, not_ready="stopped" if self._stopping.is_set() else "restarting")
@@ -113,4 +115,6 @@ class Child:
         self._last, self._heard_at = report, time.monotonic()
         self._had_partitions |= bool(report.partitions)
         self._has_worked |= report.has_worked
+        if report.has_worked:
+            self._fruitless_runs = 0
         self._on_report()

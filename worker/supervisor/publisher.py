@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from worker.config import WorkerConfig
-from worker.kafka.client.outbox import now_ms
+from worker.runtime.clock import now_ms
 from worker.supervisor.children import Child
 from worker.topics.status import WORKER_REPORTS, RoleReport, WorkerReport
 

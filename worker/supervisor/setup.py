@@ -14,8 +14,8 @@ from grounded_decision.loop.records.settings import Settings
 from grounded_decision.policy.policy import Policy
 from worker.config import WorkerConfig
 from worker.kafka.admin import permissions, topics
-from worker.kafka.client.outbox import now_ms
 from worker.kafka.client.private_aiokafka import refresh_metadata
+from worker.runtime.clock import now_ms
 from worker.supervisor.first_offsets import StartFrom, set_first_offsets
 from worker.topics import requirements
 from worker.topics.control import ControlLog, open_control_log, publish_record, this_operator

@@ -2,23 +2,30 @@
 
 import asyncio
 import getpass
+import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
 
 from grounded_decision.errors import UserError
+from grounded_decision.loop.control.changes import changed_options
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import AnyRecord, Publish, encode_record
 from grounded_decision.policy.policy import Policy
 from worker.kafka.client.connection import Connection
 from worker.kafka.client.private_aiokafka import refresh_metadata
+from worker.kafka.client.reader import Reader, UnreadableError, open_reader
 from worker.kafka.client.reading import partitions_of
 
 _PATIENCE_S = 30
+_POLL_MS = 4000
+_LOST = "Restore the topic, or start afresh under a new --app."
+log = logging.getLogger(__name__)
 
 
 def this_operator() -> str:
@@ -42,15 +49,18 @@ class ControlLog:
         self,
         connection: Connection,
         topic: str,
-        reader: AIOKafkaConsumer,
+        reader: Reader,
         asker: AIOKafkaConsumer,
     ) -> None:
         self.state = ControlState()
         self.partition = TopicPartition(topic, 0)
         # For offset look-ups, which the reader's connection would queue behind its long poll.
         self.asker = asker
+        self.logs_changes = False
         self._connection = connection
         self._writer: AIOKafkaProducer | None = None
+        # All before this offset is in `state`. Markers and aborted records leave gaps.
+        self._position = 0
         self._moved = asyncio.Event()
         self._following = asyncio.create_task(self._follow(reader))
         self._following.add_done_callback(lambda _: self._moved.set())
@@ -61,7 +71,7 @@ class ControlLog:
 
     async def reach(self, offset: int) -> None:
         while not self._following.done():
-            if self.state.offset >= offset:
+            if self._position > offset:
                 return
             self._moved.clear()
             try:
@@ -92,33 +102,44 @@ class ControlLog:
         if self._writer is not None:
             await asyncio.wait([asyncio.create_task(self._writer.stop())], timeout=2)
 
-    async def _follow(self, reader: AIOKafkaConsumer) -> None:
-        reader.assign([self.partition])
-        reader.seek(self.partition, 0)
+    async def _follow(self, reader: Reader) -> None:
         try:
-            async for record in reader:
-                self.state.apply(record.offset, record.value)
+            while True:
+                batch = await reader.read({self.partition: self._position}, _PATIENCE_S)
+                for record in batch.records.get(self.partition, ()):
+                    self._apply(record)
+                self._position = batch.ends[self.partition]
                 self._moved.set()
+        except UnreadableError as error:
+            raise UserError(f"{error}. {_LOST}") from None
         except OffsetOutOfRangeError:
             raise UserError(
                 f"Records are missing from {self.partition.topic}, which must keep all of them. "
-                "Restore the topic, or start afresh under a new --app."
+                f"{_LOST}"
             ) from None
+
+    def _apply(self, record: Any) -> None:
+        before = self.state.options
+        self.state.apply(record.offset, record.value)
+        changes = changed_options(before, self.state.options) if before else None
+        if changes and self.logs_changes:
+            log.info("Options changed at offset %d: %s.", record.offset, "; ".join(changes))
 
 
 @asynccontextmanager
 async def open_control_log(connection: Connection, topic: str) -> AsyncIterator[ControlLog]:
     """Gives the log once it has been read to its end."""
-    uncommitted = {"isolation_level": "read_uncommitted"}
     async with (
-        connection.open(connection.consumer(**uncommitted)) as asker,
-        connection.open(connection.consumer(**uncommitted, fetch_max_wait_ms=5000)) as reader,
+        # Its ends include open transactions, behind which a hold may wait.
+        connection.open(connection.consumer(isolation_level="read_uncommitted")) as asker,
+        open_reader(connection, _POLL_MS) as reader,
     ):
         await refresh_metadata(asker)
         partitions_of(asker, topic)
         control = ControlLog(connection, topic, reader, asker)
         try:
             await control.catch_up()
+            control.logs_changes = True
             yield control
         finally:
             await control.close()

@@ -9,6 +9,7 @@ from grounded_decision.loop.records.counts import SettledCases
 from grounded_decision.loop.records.settled import SETTLED, Settled
 from worker.kafka.client.connection import Connection
 from worker.kafka.client.reading import read_topic
+from worker.topics.junk import without_junk
 
 _BYTES_AT_A_TIME = 2**20
 _Result = TypeVar("_Result")
@@ -26,8 +27,9 @@ async def digest_settled(
     async def next_cases(records: Any) -> SettledCases | None:
         parts, size = [], 0
         async for record in records:
-            parts.append(SETTLED.decode(record.value))
-            size += len(record.value)
+            for _, part in without_junk(SETTLED, [record], topic):
+                parts.append(part)
+                size += len(record.value)
             if size >= _BYTES_AT_A_TIME:
                 break
         return Settled.concatenate(parts).columnar() if parts else None

@@ -8,6 +8,8 @@ from grounded_decision.loop.records.codec import Codec
 REPORT_EVERY_S = 1.0
 # A report older than this says nothing of the present.
 REPORT_MAX_AGE_S = 10
+# The one `segment` label for all values that the params never saw.
+UNSEEN_SEGMENT = "(unseen)"
 LATENCY_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 
 

@@ -44,6 +44,8 @@ class ControlState:
         self.settings: Settings | None = None
         self.audit_key = ""
         self.topics: dict[str, str] = {}
+        # The settings and topics as users type them.
+        self.options: dict[str, str] = {}
         self.policy: Policy | None = None
         # In the policy's order. Decisions number them this way from `segmented_since` on.
         self.segments = {"": Segment("", restart=-1, restart_at_ms=0)}

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from grounded_decision.errors import UserError
+from grounded_decision.loop.control.changes import options_of
 from grounded_decision.loop.control.lifecycle import Cause, Episode, Segment
 from grounded_decision.loop.control.versions import Origin, full_fingerprint
 from grounded_decision.loop.records import control as records
@@ -35,6 +36,7 @@ def _configure(state: ControlState, record: records.Configure) -> Change:
     def change() -> None:
         first, before = state.settings is None, state.target
         state.settings, state.topics = record.settings, record.topics
+        state.options = options_of(record.settings, record.topics)
         state.audit_key = state.audit_key or record.audit_key
         state.activation = state.offset
         for segment in state.segments.values():

@@ -119,6 +119,11 @@ def test_an_open_upstream_transaction_is_lag_but_no_stall(deployment, with_param
     time.sleep(7)
     assert worker.get("/healthz")[0] == 200
 
+    assert worker.metric("role_restarts_total") == 0
+
+    # A commit that never ends is given up, and the next process makes it.
     tripwires.arm("every-commit-hangs", 0)
     producer.commit_transaction()
-    eventually(lambda: worker.get("/healthz")[0] == 503)
+    worker.wait_for_metric("role_restarts_total", 1)
+    tripwires.disarm("every-commit-hangs")
+    assert verdicts(deployment.wait_for_decisions(1)) == {"slow": "act"}

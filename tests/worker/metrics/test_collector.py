@@ -10,11 +10,11 @@ from tests.support.control_log import policy
 from tests.support.streams import Watched
 from worker.config import WorkerConfig
 from worker.kafka.client.connection import Connection
-from worker.metrics.catalogue import CATALOGUE, PREFIX, UNSEEN_SEGMENT
+from worker.metrics.catalogue import CATALOGUE, PREFIX
 from worker.metrics.collector import WorkerCollector
 from worker.supervisor.children import Child
 from worker.topics.names import ROLES, Names
-from worker.topics.status import RoleReport
+from worker.topics.status import UNSEEN_SEGMENT, RoleReport
 
 CONFIG = WorkerConfig(
     connection=Connection("127.0.0.1:9", "pay"),

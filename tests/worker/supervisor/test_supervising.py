@@ -147,11 +147,15 @@ def test_outcomes_are_not_skipped_when_only_the_joins_offsets_have_expired(deplo
     deployment.wait_for_status(cases=1, outcomes=1)
 
 
-def test_a_role_whose_every_batch_fails_ends_the_worker(deployment, with_params, tripwires):
+def test_a_role_whose_every_batch_fails_is_unhealthy_until_one_succeeds(
+    deployment, with_params, tripwires
+):
     worker = deployment.worker(*with_params, "--role", "decide", env=tripwires.env)
     worker.wait_until_ready()
     tripwires.arm("every-commit-times-out", 0)
     deployment.send(deployment.names.evidence, [evidence("a")])
-    assert worker.process.wait(200) == 1
-    assert "keeps failing" in worker.log
+    eventually(lambda: worker.get("/healthz")[0] == 503, timeout=120)
     assert deployment.decisions() == []
+    tripwires.disarm("every-commit-times-out")
+    deployment.wait_for_decisions(1)
+    eventually(lambda: worker.get("/healthz")[0] == 200)

@@ -61,13 +61,13 @@ class Connection:
             **self._socket_options(),
         }
 
-    def consumer(self, **options: Any) -> AIOKafkaConsumer:
+    def consumer(self, kind: type[AIOKafkaConsumer] = AIOKafkaConsumer, **options: Any) -> Any:
         safe = {
             "enable_auto_commit": False,
             "auto_offset_reset": "none",
             "isolation_level": "read_committed",
         }
-        return AIOKafkaConsumer(**self.client_options() | safe | options)
+        return kind(**self.client_options() | safe | options)
 
     def producer(self, **options: Any) -> AIOKafkaProducer:
         return AIOKafkaProducer(**self.client_options() | {"acks": "all"} | options)

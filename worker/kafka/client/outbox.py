@@ -27,10 +27,6 @@ _REFUSALS = (
 )
 
 
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
-
-
 @dataclass(slots=True)
 class _Queue:
     keys: list[Any]
@@ -116,7 +112,7 @@ def _pack(producer: AIOKafkaProducer, queue: _Queue, limit: int) -> Iterator[Any
         ]
     totals = np.concatenate([[0], np.cumsum(sizes)])
     room = min(limit, MAX_BATCH_BYTES) - _BATCH_OVERHEAD
-    start, timestamp = 0, now_ms()
+    start, timestamp = 0, time.time_ns() // 1_000_000
     while start < len(sizes):
         stop = max(start + 1, int(totals.searchsorted(totals[start] + room, "right")) - 1)
         batch = producer.create_batch()

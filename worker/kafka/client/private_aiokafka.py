@@ -1,11 +1,11 @@
 """aiokafka's private names, but for those in sockets.py. pyproject.toml bounds its version."""
 
+import asyncio
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import count, repeat
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 
@@ -15,10 +15,24 @@ Headers = list[tuple[str, bytes]]
 def speed_up_this_process() -> None:
     # The last transaction's markers take the broker a few ms, and aiokafka would wait 20.
     sender.BACKOFF_OVERRIDE = 0.002
-    # A parsed record has all that we read, and a ConsumerRecord is slow to make.
-    PartitionRecords._consumer_record = lambda self, tp, record: record
-    # Its own __next__ is one more Python call around the same generator.
-    PartitionRecords.__iter__ = lambda self: self._records_iterator
+
+
+class GroupMember(AIOKafkaConsumer):  # type: ignore[misc]
+    """A consumer that only takes part in its group. Records come through a Reader."""
+
+    async def start(self) -> None:
+        await super().start()
+        # The fetcher's task must have begun, or it would pass its cancellation on.
+        await asyncio.sleep(0)
+        await self._fetcher.close()
+
+    async def raise_any_error(self) -> None:
+        """After an error, the member does nothing more until someone has taken it."""
+        self._coordinator.check_errors()
+
+
+def client_of(consumer: AIOKafkaConsumer) -> AIOKafkaClient:
+    return consumer._client
 
 
 async def refresh_metadata(consumer: AIOKafkaConsumer, only: list[str] | None = None) -> None:
@@ -26,12 +40,6 @@ async def refresh_metadata(consumer: AIOKafkaConsumer, only: list[str] | None = 
     if only:
         consumer._client.set_topics(only)
     await consumer._client.force_metadata_update()
-
-
-def position_if_known(consumer: AIOKafkaConsumer, partition: TopicPartition) -> int | None:
-    """`consumer.position` would wait for committed offsets, which say nothing to us."""
-    state = consumer._subscription.subscription.assignment.state_value(partition)
-    return state.position if state is not None and state.has_valid_position else None
 
 
 def fill_batch(

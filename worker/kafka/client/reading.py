@@ -1,7 +1,9 @@
-"""Reading a stretch of a topic outside any consumer group."""
+"""Looking up offsets, and reading a stretch of a topic outside any consumer group."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
+import logging
+import time
+from collections.abc import AsyncGenerator, Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +14,8 @@ from aiokafka.structs import OffsetAndMetadata
 
 from grounded_decision.errors import UserError
 from worker.kafka.client.connection import Connection
-from worker.kafka.client.private_aiokafka import refresh_metadata
+from worker.kafka.client.private_aiokafka import client_of, refresh_metadata
+from worker.kafka.client.reader import Reader, UnreadableError, open_reader
 
 _PATIENCE_S = 30
 _COORDINATOR_MOVING = (
@@ -20,6 +23,7 @@ _COORDINATOR_MOVING = (
     errors.CoordinatorNotAvailableError,
     errors.NotCoordinatorError,
 )
+log = logging.getLogger(__name__)
 
 
 def partitions_of(consumer: AIOKafkaConsumer, topic: str) -> list[TopicPartition]:
@@ -31,6 +35,14 @@ def partitions_of(consumer: AIOKafkaConsumer, topic: str) -> list[TopicPartition
             "Check --app and --broker; `run` creates the topics."
         )
     return [TopicPartition(topic, number) for number in sorted(numbers)]
+
+
+def with_a_leader(
+    consumer: AIOKafkaConsumer, partitions: Iterable[TopicPartition]
+) -> list[TopicPartition]:
+    """One partition without a leader would fail a whole look-up of offsets."""
+    leader_of = client_of(consumer).cluster.leader_for_partition
+    return [partition for partition in partitions if leader_of(partition) not in (None, -1)]
 
 
 async def committed_offsets(
@@ -52,8 +64,8 @@ async def read_topic(
     connection: Connection, topic: str, *, since_ms: int | None = None, last: int | None = None
 ) -> AsyncGenerator[Any, None]:
     """The committed records that a topic holds now: all, those since a time, or the last few."""
-    async with connection.open(connection.consumer(fetch_max_wait_ms=50)) as consumer:
-        await refresh_metadata(consumer)
+    async with open_reader(connection, poll_ms=50) as reader:
+        await refresh_metadata(consumer := reader.consumer)
         partitions = partitions_of(consumer, topic)
         starts = await consumer.beginning_offsets(partitions)
         ends = await consumer.end_offsets(partitions)
@@ -62,37 +74,31 @@ async def read_topic(
             starts = {tp: found[tp].offset if found[tp] else ends[tp] for tp in partitions}
         if last is not None:
             starts = {tp: max(starts[tp], ends[tp] - last) for tp in partitions}
-        consumer.assign(partitions)
-        for partition, start in starts.items():
-            consumer.seek(partition, start)
-        async for record in _read_until(consumer, ends):
+        async for _, record in read_between(reader, starts, ends):
             yield record
 
 
-async def _read_until(
-    consumer: AIOKafkaConsumer, ends: Mapping[TopicPartition, int]
-) -> AsyncIterator[Any]:
-    loop = asyncio.get_running_loop()
-    before: dict[TopicPartition, int] = {}
-    deadline = 0.0
-    while True:
-        # Markers and aborted records leave gaps, so the position tells the end and no record does.
-        positions = {tp: await consumer.position(tp) for tp in ends}
-        done = [tp for tp, position in positions.items() if position >= ends[tp]]
-        if len(done) == len(ends):
-            return
-        if positions != before:
-            before, deadline = positions, loop.time() + _PATIENCE_S
-        elif loop.time() > deadline:
-            raise KafkaTimeoutError(f"no records came for {_PATIENCE_S} s")
-        consumer.pause(*done)
+async def read_between(
+    reader: Reader, starts: dict[TopicPartition, int], ends: dict[TopicPartition, int]
+) -> AsyncGenerator[tuple[TopicPartition, Any], None]:
+    deadline = time.monotonic() + _PATIENCE_S
+    while starts := {tp: start for tp, start in starts.items() if start < ends[tp]}:
         try:
-            fetched = await consumer.getmany(timeout_ms=50)
+            batch = await reader.read(starts, wait_s=1)
         except OffsetOutOfRangeError as error:
-            # Retention overtook the reader; what is left is what the topic holds.
-            await consumer.seek_to_beginning(*error.args[0])
+            # Retention overtook the reader, or the log was cut; what is left is what it holds.
+            oldest = await reader.consumer.beginning_offsets([*error.args[0]])
+            starts |= {tp: at if at > starts[tp] else ends[tp] for tp, at in oldest.items()}
             continue
-        for partition, records in fetched.items():
+        except UnreadableError as error:
+            log.warning("%s. It is skipped.", error)
+            starts[error.partition] = error.next_offset
+            continue
+        for partition, records in batch.records.items():
             for record in records:
                 if record.offset < ends[partition]:
-                    yield record
+                    yield partition, record
+        if batch.ends != starts:
+            starts, deadline = batch.ends, time.monotonic() + _PATIENCE_S
+        elif time.monotonic() > deadline:
+            raise KafkaTimeoutError(f"no records came for {_PATIENCE_S} s")
