@@ -155,8 +155,8 @@ def _compare_settled(deployment, result, counted, wrong, through_ms):
     """Re-learning reads these, so each must be there once and with its newest outcome."""
     found = Counter()
     for message in deployment.stream(deployment.names.settled):
-        settled = SETTLED.decode(message.value()).columnar()
-        history = settled.take(settled.cohort <= through_ms).history
+        settled = SETTLED.decode(message.value())
+        history = settled.history().take(settled.rows["cohort"] <= through_ms)
         found.update(zip(history.cases.case_ids, history.action_was_correct.tolist(), strict=True))
     # Copies of a case that two workers decide at once reach the ledger in either order, so the
     # cases of the last seconds may or may not have settled.

@@ -6,7 +6,7 @@ from grounded_decision.durations import format_duration
 from grounded_decision.loop.control.lifecycle import Segment
 from grounded_decision.loop.control.options import mismatches
 from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.monitor.outcome_health import Feed
+from grounded_decision.loop.monitor.outcome_health import OutcomeHealth
 from grounded_decision.loop.monitor.status import EpisodeStatus
 
 _COMMON = 0.01
@@ -20,7 +20,7 @@ def percent(share: float) -> str:
     return f"{100 * share:.3g}%"
 
 
-def on_fleet(control: ControlState, feed: Feed, cases: int, outcomes: int) -> list[str]:
+def on_app(control: ControlState, health: OutcomeHealth, cases: int, outcomes: int) -> list[str]:
     notes = []
     settings, policy, target = control.settings, control.policy, control.target
     if control.newer_format:
@@ -38,33 +38,33 @@ def on_fleet(control: ControlState, feed: Feed, cases: int, outcomes: int) -> li
         )
     if settings:
         notes += mismatches(settings, policy)
-    if feed.stale:
-        notes.append(f"The bounds are out of date and nothing is settling: {_stale_cause(feed)}")
-    if settings and settings.silence_means_correct and cases and not feed.heartbeats:
+    if health.stale:
+        notes.append(f"The bounds are out of date and nothing is settling: {_stale_cause(health)}")
+    if settings and settings.silence_means_correct and cases and not health.heartbeats:
         notes.append(
             "--silence-means-correct needs heartbeats on the outcomes topic, and none has come. "
             'Send {"heartbeat": true, "complete_through": TIME} regularly.'
         )
-    received = outcomes + feed.late_outcomes + feed.unmatched_outcomes
-    if feed.late_outcomes > _COMMON * received:
+    received = outcomes + health.late_outcomes + health.unmatched_outcomes
+    if health.late_outcomes > _COMMON * received:
         notes.append(
-            f"{feed.late_outcomes:,} outcomes came after their cohort had settled and were not "
+            f"{health.late_outcomes:,} outcomes came after their cohort had settled and were not "
             "counted. Lengthen --outcome-window."
         )
-    if feed.unmatched_outcomes > _COMMON * received:
+    if health.unmatched_outcomes > _COMMON * received:
         notes.append(
-            f"{feed.unmatched_outcomes:,} outcomes matched no decision. Check that both topics "
+            f"{health.unmatched_outcomes:,} outcomes matched no decision. Check that both topics "
             "spell case_id alike, and that --outcome-window is long enough."
         )
     return notes
 
 
-def _stale_cause(feed: Feed) -> str:
-    if feed.join_is_behind:
+def _stale_cause(health: OutcomeHealth) -> str:
+    if health.join_is_behind:
         return "the join, or a worker that writes to it, is down or lagging."
-    if feed.silence_ms is None:
+    if health.silence_ms is None:
         return "no outcome has ever arrived. Check the outcomes topic and what writes to it."
-    sign = "a heartbeat" if feed.heartbeats else "an outcome"
+    sign = "a heartbeat" if health.heartbeats else "an outcome"
     return f"the outcome feed has gone too long without {sign}. Check what writes to it."
 
 

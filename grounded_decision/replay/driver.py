@@ -4,13 +4,12 @@ Before each batch the loop learns all that had arrived by the batch's first case
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import pairwise
 
 import msgspec
 import numpy as np
 
-from grounded_decision.cases.table import UNKNOWN, History
+from grounded_decision.cases.table import History
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control.options import check_silent_actions, unknown_silent_actions
 from grounded_decision.loop.control.state import ControlState
@@ -25,9 +24,9 @@ from grounded_decision.loop.records.control import (
     Publish,
     encode_record,
 )
-from grounded_decision.loop.records.counts import IS_ACT, SettledCases
 from grounded_decision.loop.records.ledger import Entry, Life, Outcomes, Watermark, cohort_of
 from grounded_decision.loop.records.settings import Settings
+from grounded_decision.loop.records.settled import Settled
 from grounded_decision.loop.relearn import steps
 from grounded_decision.policy.policy import Policy
 from grounded_decision.replay.result import Bounds, Replay
@@ -89,8 +88,8 @@ def replay(
         control=loop.control,
         status=loop.monitor.status(loop.control, end_ms),
         log=loop.log,
-        segment=loop.decided.segment,
-        acted=IS_ACT[loop.decided.kind],
+        segment=loop.segment,
+        acted=loop.acted,
         late_outcomes=int(schedule.late.sum()),
         held_outcomes=held_outcomes,
         steps=len(schedule.edges) - 1,
@@ -114,17 +113,12 @@ class _Loop:
         self._join = Join(MemoryStore())
         self._ledger: list[Entry] = []
         self._arrived = 0
-        history, count = schedule.history, len(schedule.history)
+        count = len(schedule.history)
         self._ids = np.empty(count, object)
         self._reported = np.ones(count, bool)
-        # Filled in as the replay goes. Its settled part is what the join would have published.
-        self.decided = SettledCases(
-            replace(history, action_was_correct=np.full(count, UNKNOWN, np.int8)),
-            np.asarray(cohort_of(history.timestamp_ms, settings.cohort_ms)),
-            np.zeros(count, np.int64),
-            np.zeros(count, np.int16),
-            np.zeros(count, np.uint8),
-        )
+        self.segment, self.acted = np.zeros(count, np.int16), np.zeros(count, bool)
+        # What the join has published, each part with its last cohort.
+        self._settled: list[tuple[int, Settled]] = []
 
     def start(self, policy: Policy | None, now_ms: int) -> None:
         self._append(
@@ -144,8 +138,7 @@ class _Loop:
         entries = decided.entries
         self._ledger.append(entries)
         self._ids[rows] = entries.case_ids
-        for name in ("activation", "segment", "kind"):
-            getattr(self.decided, name)[rows] = entries.rows[name]
+        self.segment[rows], self.acted[rows] = entries.rows["segment"], decided.reasons == 0
         if not self._held_outcomes:
             audited = False if decided.audit is None else decided.audit
             self._reported[rows] = (decided.reasons == 0) | audited
@@ -165,6 +158,8 @@ class _Loop:
         while True:
             report = join.report()
             join.published(report)
+            if report.settled:
+                self._settled.append((int(report.settled.rows["cohort"].max()), report.settled))
             self.monitor.update(0, report.counts, report.progress, report.slices)
             if report.checkpoint.archived_through == report.checkpoint.settled_through:
                 break
@@ -179,7 +174,6 @@ class _Loop:
         rows, times = schedule.arrivals[due][reported], schedule.arrival_ms[due][reported]
         if len(rows):
             correct = schedule.history.action_was_correct[rows]
-            self.decided.history.action_was_correct[rows] = correct
             cohort = cohort_of(times, self._settings.cohort_ms)
             ids = self._ids[rows].tolist()
             self._ledger.append(
@@ -188,9 +182,8 @@ class _Loop:
 
     def relearn(self, now_ms: int) -> None:
         for attempt in self.monitor.due_attempts(self.control):
-            cohorts = (attempt.since_cohort, attempt.through_cohort + 1)
-            start, end = np.searchsorted(self.decided.cohort, cohorts).tolist()
-            sample = steps.select_sample(attempt, [self.decided.take(slice(start, end))])
+            parts = (part for last, part in self._settled if last >= attempt.since_cohort)
+            sample = steps.select_sample(attempt, parts)
             self._append(steps.started_record(attempt, sample, self.control, now_ms))
             result = steps.run_attempt(attempt, sample)
             self._append(steps.finished_record(attempt, result, self.control, now_ms))

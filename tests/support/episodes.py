@@ -20,8 +20,10 @@ from grounded_decision.gate import Gate
 from grounded_decision.history import read_history
 from grounded_decision.learn.segments import learn_policy
 from grounded_decision.loop.records.control import AttemptStarted, Promotion
-from grounded_decision.loop.records.counts import Kind, SettledCases
+from grounded_decision.loop.records.counts import Kind, Label
+from grounded_decision.loop.records.ledger import ACTION
 from grounded_decision.loop.records.settings import DAY_MS, HOUR_MS, Settings
+from grounded_decision.loop.records.settled import Settled
 from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import RiskTarget
 from grounded_decision.replay import replay
@@ -54,8 +56,18 @@ def scored_history(rng, count, chance_wrong, per_day=1000, **fields):
 
 
 def settled(history, cohort, activation, segment=0, kind=Kind.HELD):
-    columns = (cohort, np.int64), (activation, np.int64), (segment, np.int16), (kind, np.uint8)
-    return SettledCases(history, *(np.full(len(history), *column) for column in columns))
+    cases = history.cases
+    return Settled.of(
+        list(map(str.encode, cases.case_ids)),
+        {name: cases.categories(name).tolist() for name in (ACTION, *cases.fields)},
+        evidence=cases.evidence.T,
+        decided_at=history.timestamp_ms,
+        label=np.array([Label.WRONG, Label.RIGHT, Label.MISSING])[history.action_was_correct],
+        cohort=cohort,
+        activation=activation,
+        segment=segment,
+        kind=kind,
+    )
 
 
 def replay_daily(history, params=None, *, held_outcomes=True, steps=None, **settings):

@@ -15,7 +15,7 @@ from grounded_decision.loop.records.ledger import (
     Watermark,
     cohort_of,
 )
-from grounded_decision.loop.records.settled import SETTLED
+from grounded_decision.loop.records.settled import SETTLED, Settled
 
 COHORT_MS, SLICE_MS, WINDOW_MS, START_MS = 1000, 4000, 10_000, 1_000_000
 
@@ -79,7 +79,7 @@ class DrivenJoin:
             self.counts[key] = row["cases"].copy()
         self.slices |= {(s.end, s.activation, s.segment): s.dense() for s in report.slices}
         if report.settled:
-            self.settled.append(SETTLED.decode(SETTLED.encode(report.settled)).columnar())
+            self.settled.append(SETTLED.decode(SETTLED.encode(report.settled)))
         self.checkpoint, self.progress = report.checkpoint, report.progress
         if not then_crash:
             self.join.published(report)
@@ -116,11 +116,11 @@ class DrivenJoin:
         """By id: whether it was acted on, and its outcome as 1, 0 or -1."""
         return {
             case_id: (bool(acted), int(correct))
-            for part in self.settled
+            for part in map(Settled.history, self.settled)
             for case_id, acted, correct in zip(
-                part.history.cases.case_ids,
-                part.history.was_acted_on,
-                part.history.action_was_correct,
+                part.cases.case_ids,
+                part.was_acted_on,
+                part.action_was_correct,
                 strict=True,
             )
         }

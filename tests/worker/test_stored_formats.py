@@ -47,20 +47,20 @@ def test_the_join_carries_on(state, tmp_path):
         "open-unlabelled": (True, -1),
         "early": (True, 1),
     }
-    assert driven.settled[0].history.cases.column("label_score")[:2].tolist() == [0.125, 0.375]
+    assert driven.settled[0].cases().column("label_score")[:2].tolist() == [0.125, 0.375]
     assert driven.progress.late_outcomes == (state == "from its disk")
 
 
 def test_settled_cases():
-    (settled,) = (SETTLED.decode(record).columnar() for record in records("settled"))
-    history, cases = settled.history, settled.history.cases
+    (settled,) = map(SETTLED.decode, records("settled"))
+    history, cases = settled.history(), settled.cases()
     assert cases.case_ids.tolist() == ["settled-act", "settled-hold"]
     assert cases.evidence[:, 0].tolist() == [0.25, 34, 5.5, 0.9, 0.17, 0.3, 1.0]
     assert (cases.actions.tolist(), cases.fields["country"].tolist()) == (
         ["allow"] * 2,
         ["DE", "FR"],
     )
-    assert (history.action_was_correct.tolist(), settled.kind.tolist()) == (
+    assert (history.action_was_correct.tolist(), settled.rows["kind"].tolist()) == (
         [0, -1],
         [Kind.ACTED, Kind.HELD],
     )

@@ -12,7 +12,7 @@ from typing import Annotated, NoReturn
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from grounded_decision.errors import UserError
-from worker.cli.config import PREFIX, Settings
+from worker.cli.config import PREFIX, ConfigSource
 
 # By section of the help page: each command's module and summary.
 _COMMANDS = {
@@ -80,7 +80,7 @@ def _with_settings(
         Parameter(env_var=f"{PREFIX}CONFIG", group=_GENERAL, help="A TOML file of options."),
     ] = None,
 ) -> object:
-    app.config = Settings(app, config)
+    app.config = ConfigSource(app, config)
     return app(tokens)
 
 

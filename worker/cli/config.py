@@ -28,7 +28,7 @@ _NOT_AN_OPTION = re.compile(r"test-.*|(.+-)?(service-(host|port).*|port(-\d+-.+)
 
 
 @dataclass(frozen=True)
-class Settings:
+class ConfigSource:
     """A cyclopts config source. Variables win over the file, a command's table over its top."""
 
     root: App

@@ -13,7 +13,7 @@ _LEAST_GRACE_MS = 10 * SECOND_MS
 
 
 @dataclass(frozen=True, slots=True)
-class Feed:
+class OutcomeHealth:
     settled_through: int
     stale: bool
     # Otherwise it is the feed that settling waits for.

@@ -1,50 +1,46 @@
 """What the monitor knows of one segment: its settled state, and bounds with open cohorts on top."""
 
-import math
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from grounded_decision.cases.table import Floats, Ints
-from grounded_decision.learn.statistics import lower_confidence_bound, upper_confidence_bound
+from grounded_decision.learn.monitor import RiskMonitor, lower_bound_of
+from grounded_decision.learn.window import Window, newest
 from grounded_decision.loop.control.lifecycle import Segment
 from grounded_decision.loop.monitor.sequential import (
     AT_TARGET,
     NONE_REJECTED,
+    CohortTrials,
     SequentialTest,
-    Steps,
 )
 from grounded_decision.loop.monitor.tally import ACTS, CASES, COLUMNS, Tallies, acted, counted
-from grounded_decision.loop.monitor.trials import SETTLED_COLUMNS, Reading, Thinning
-from grounded_decision.loop.monitor.window import Window, newest
+from grounded_decision.loop.monitor.trials import SETTLED_COLUMNS, HoldThinning, TrialCounter
 from grounded_decision.loop.relearn.attempt import PRIOR_CASES
+from grounded_decision.policy.target import RiskTarget
 
 _MARK_EVERY = PRIOR_CASES // 4
 
-_upper_bound = lru_cache(maxsize=256)(upper_confidence_bound)
-_lower_bound = lru_cache(maxsize=256)(lower_confidence_bound)
-
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class RiskCriteria:
     """What follows from the settings and the params, the same for each segment."""
 
-    reading: Reading
+    counter: TrialCounter
     test: SequentialTest
     max_risk: float
     # Of one segment's bounds, so that all hold together at the target's.
     confidence: float
     segments: int
 
-    def steps(self, cohort: Ints, votes: tuple[Floats, Floats], after_ms: int) -> Steps:
-        every_ms = self.reading.settings.false_alarm_every_ms
-        return Steps.of(cohort, *votes, after_ms, every_ms, self.segments)
+    def steps(self, cohort: Ints, votes: tuple[Floats, Floats], after_ms: int) -> CohortTrials:
+        every_ms = self.counter.settings.false_alarm_every_ms
+        return CohortTrials.of(cohort, *votes, after_ms, every_ms, self.segments)
 
 
 @dataclass(slots=True)
-class Statistic:
+class RiskEvidence:
     """The evidence on the params in force, from their last restart to the last settled cohort."""
 
     restart: int
@@ -54,7 +50,7 @@ class Statistic:
     # end of an alarm or new params restart, so the alarm is proposed until the log has it.
     tripped: int = NONE_REJECTED
     window: Window = field(default_factory=lambda: Window.of(SETTLED_COLUMNS))
-    thinning: Thinning = field(default_factory=Thinning)
+    thinning: HoldThinning = field(default_factory=HoldThinning)
 
 
 @dataclass(slots=True)
@@ -83,13 +79,13 @@ class Measured:
 
 
 @dataclass(slots=True)
-class Watch:
-    statistic: Statistic
+class SegmentRisk:
+    statistic: RiskEvidence
     collected: Collected | None = None
     # The newest settled cases, acted on or not, for label coverage and the act rate.
-    recent: Window = field(default_factory=Window)
+    recent: Window = field(default_factory=lambda: Window.of(COLUMNS))
     # The newest settled cohorts with acts. They still tell how acts are labelled during a hold.
-    recent_acts: Window = field(default_factory=Window)
+    recent_acts: Window = field(default_factory=lambda: Window.of(COLUMNS))
     # The last few cohorts in which the count of settled cases passed a multiple of _MARK_EVERY.
     marks: list[int] = field(default_factory=list)
     seen: int = 0
@@ -97,15 +93,15 @@ class Watch:
     def follow(self, segment: Segment) -> None:
         """Catch up with the control log's restarts and episodes."""
         if self.statistic.restart != segment.restart:
-            self.statistic = Statistic(segment.restart, segment.restart_at_ms)
+            self.statistic = RiskEvidence(segment.restart, segment.restart_at_ms)
         if segment.episode is None:
             self.collected = None
         elif self.collected is None or self.collected.episode != segment.episode.offset:
             self.collected = Collected(segment.episode.offset)
 
-    def settle(self, rows: Tallies, segmented_since: int, rules: Rules) -> None:
-        reading, statistic = rules.reading, self.statistic
-        size = reading.settings.window
+    def settle(self, rows: Tallies, segmented_since: int, criteria: RiskCriteria) -> None:
+        counter, statistic = criteria.counter, self.statistic
+        size = counter.settings.window
         cohort, tally = rows.since(segmented_since)
         if not len(cohort):
             return
@@ -117,15 +113,22 @@ class Watch:
         cohort, tally = rows.since(statistic.restart)
         if not len(cohort):
             return
-        settled = statistic.thinning.settle(tally, reading.holds_are_trials)
-        statistic.window.extend(settled, lambda t: reading.for_upper_bound(t)[1], size, 500)
-        steps = rules.steps(cohort, reading.missing_left_out(settled), statistic.last_trial_ms)
-        if reading.settings.alarm == "sequential":
+        settled = statistic.thinning.settle(tally, counter.holds_are_trials)
+        self._window(criteria).record_cohorts(settled)
+        steps = criteria.steps(cohort, counter.missing_left_out(settled), statistic.last_trial_ms)
+        if counter.settings.alarm == "sequential":
             rate = max(statistic.tripped + 1, AT_TARGET)
-            if rate < len(rules.test.rates) and rules.test.rejects(statistic.log_r, steps, rate):
-                statistic.tripped = rules.test.highest_rejected(statistic.log_r, steps, rate)
-        statistic.log_r = rules.test.advance(statistic.log_r, steps)
+            if rate < len(criteria.test.rates) and criteria.test.rejects(
+                statistic.log_r, steps, rate
+            ):
+                statistic.tripped = criteria.test.highest_rejected(statistic.log_r, steps, rate)
+        statistic.log_r = criteria.test.advance(statistic.log_r, steps)
         statistic.last_trial_ms = steps.last_ms
+
+    def _window(self, criteria: RiskCriteria) -> RiskMonitor:
+        target, counter = RiskTarget(criteria.max_risk, criteria.confidence), criteria.counter
+        counts, size = self.statistic.window, counter.settings.window
+        return RiskMonitor(target, size, counts=counts, count=counter.for_upper_bound)
 
     def _collect(self, rows: Tallies, cohort: Ints, cases: Ints) -> None:
         seen = self.seen + cases.cumsum()
@@ -141,60 +144,61 @@ class Watch:
                 self.collected.since_cohort = min([*[m for m in marks if m < first][-keep:], first])
             self.collected.tally = self.collected.tally + tally.sum(axis=0)
 
-    def exceeds_target(self, unsettled: Tallies, rules: Rules) -> bool:
-        if rules.reading.settings.alarm == "window":
-            return self._window_bound(unsettled, rules, at_least=rules.max_risk) > rules.max_risk
-        return self.statistic.tripped >= AT_TARGET or rules.test.rejects(
-            self.statistic.log_r, self._open_steps(unsettled, rules), AT_TARGET
+    def exceeds_target(self, unsettled: Tallies, criteria: RiskCriteria) -> bool:
+        if criteria.counter.settings.alarm == "window":
+            return (
+                self._window_bound(unsettled, criteria, at_least=criteria.max_risk)
+                > criteria.max_risk
+            )
+        return self.statistic.tripped >= AT_TARGET or criteria.test.rejects(
+            self.statistic.log_r, self._open_steps(unsettled, criteria), AT_TARGET
         )
 
-    def lower_bound(self, unsettled: Tallies, rules: Rules, guess: float) -> float:
-        if rules.reading.settings.alarm == "window":
-            return self._window_bound(unsettled, rules, at_least=0)
-        test, statistic = rules.test, self.statistic
+    def lower_bound(self, unsettled: Tallies, criteria: RiskCriteria, guess: float) -> float:
+        if criteria.counter.settings.alarm == "window":
+            return self._window_bound(unsettled, criteria, at_least=0)
+        test, statistic = criteria.test, self.statistic
         near = int(np.searchsorted(test.rates, guess, side="right")) - 1
-        rate = test.highest_rejected(statistic.log_r, self._open_steps(unsettled, rules), near)
+        rate = test.highest_rejected(statistic.log_r, self._open_steps(unsettled, criteria), near)
         return test.bound(max(rate, statistic.tripped))
 
-    def _open(self, unsettled: Tallies, rules: Rules) -> tuple[Ints, Ints]:
-        if rules.reading.settings.errors_may_reverse:
+    def _open(self, unsettled: Tallies, criteria: RiskCriteria) -> tuple[Ints, Ints]:
+        if criteria.counter.settings.errors_may_reverse:
             unsettled = unsettled.take(slice(0))
         return unsettled.since(self.statistic.restart)
 
-    def _open_steps(self, unsettled: Tallies, rules: Rules) -> Steps:
-        cohort, tally = self._open(unsettled, rules)
-        votes = rules.reading.missing_as_right(tally)
-        return rules.steps(cohort, votes, self.statistic.last_trial_ms)
+    def _open_steps(self, unsettled: Tallies, criteria: RiskCriteria) -> CohortTrials:
+        cohort, tally = self._open(unsettled, criteria)
+        votes = criteria.counter.missing_as_right(tally)
+        return criteria.steps(cohort, votes, self.statistic.last_trial_ms)
 
-    def _window_bound(self, unsettled: Tallies, rules: Rules, at_least: float) -> float:
-        reading = rules.reading
-        settled = np.column_stack(reading.missing_left_out(self.statistic.window.rows))
-        still_open = np.column_stack(reading.missing_as_right(self._open(unsettled, rules)[1]))
+    def _window_bound(self, unsettled: Tallies, criteria: RiskCriteria, at_least: float) -> float:
+        counter = criteria.counter
+        settled = np.column_stack(counter.missing_left_out(self.statistic.window.rows))
+        still_open = np.column_stack(counter.missing_as_right(self._open(unsettled, criteria)[1]))
         votes = newest(
-            np.concatenate((settled, still_open)), lambda v: v[:, 1], reading.settings.window
+            np.concatenate((settled, still_open)), lambda v: v[:, 1], counter.settings.window
         )
         errors, trials = votes.sum(axis=0)
         if errors <= at_least * trials:
             return 0.0
-        return _lower_bound(_round_down(errors), _round_up(trials), rules.confidence)
+        return lower_bound_of(errors, trials, criteria.confidence)
 
-    def measure(self, unsettled: Tallies, segmented_since: int, rules: Rules) -> Measured:
-        reading, window = rules.reading, self.statistic.window.total
-        errors, trials = reading.for_upper_bound(window)
-        whole = _round_down(float(trials))
+    def measure(self, unsettled: Tallies, segmented_since: int, criteria: RiskCriteria) -> Measured:
+        counter, window = criteria.counter, self._window(criteria)
         latest = np.concatenate((self.recent.rows, unsettled.since(segmented_since)[1]))
-        latest = newest(latest, lambda t: t[:, CASES], reading.settings.window).sum(axis=0)
+        latest = newest(latest, lambda t: t[:, CASES], counter.settings.window).sum(axis=0)
         still_open = unsettled.tally[unsettled.activation >= self.statistic.restart].sum(axis=0)
         collected = self.collected or Collected(-1)
         return Measured(
-            upper_bound=_upper_bound(min(_round_up(float(errors)), whole), whole, rules.confidence),
-            trials=whole,
-            observed=share(*reading.missing_left_out(window)),
-            unsettled_error_rate=share(*reading.missing_as_right(still_open)),
+            upper_bound=window.upper_bound,
+            trials=window.trials,
+            observed=share(*counter.missing_left_out(self.statistic.window.total)),
+            unsettled_error_rate=share(*counter.missing_as_right(still_open)),
             act_rate=share(latest[ACTS], latest[CASES]),
             recent=self.recent.total,
             recent_acts=self.recent_acts.total,
-            episode_cases=reading.learnable(collected.tally),
+            episode_cases=counter.learnable(collected.tally),
             episode_pending=int(
                 counted(unsettled.tally[unsettled.activation >= collected.episode].sum(axis=0))
             ),
@@ -203,12 +207,3 @@ class Watch:
 
 def share(part: Any, whole: Any) -> float | None:
     return float(part / whole) if whole else None
-
-
-# Dividing by the cluster size leaves fractions, which are rounded against the claim being made.
-def _round_up(votes: float) -> int:
-    return math.ceil(votes - 1e-9)
-
-
-def _round_down(votes: float) -> int:
-    return math.floor(votes + 1e-9)

@@ -27,7 +27,7 @@ _CHUNK = 512
 
 
 @dataclass(frozen=True, slots=True)
-class Steps:
+class CohortTrials:
     """Cohorts that have trials, in order."""
 
     log_weight: Floats
@@ -38,7 +38,7 @@ class Steps:
     @classmethod
     def of(
         cls, cohort: Ints, errors: Floats, trials: Floats, after_ms: int, every_ms: int, shares: int
-    ) -> "Steps":
+    ) -> "CohortTrials":
         """`shares` statistics divide one budget of a false alarm each `every_ms` among them."""
         used = trials > 0
         times = np.concatenate(((after_ms,), cohort[used]))
@@ -63,7 +63,7 @@ class SequentialTest:
     def start() -> Floats:
         return np.full((RATES, len(RHO)), -np.inf)
 
-    def advance(self, log_r: Floats, steps: Steps) -> Floats:
+    def advance(self, log_r: Floats, steps: CohortTrials) -> Floats:
         """log R after the last step, for every rate."""
         gain, counts = self._gain.reshape(-1, 2), np.stack((steps.errors, steps.trials))
         state = log_r.ravel()
@@ -79,7 +79,7 @@ class SequentialTest:
             state = np.logaddexp(carried, top[:, 0] + np.log(terms.sum(axis=1)))
         return state.reshape(log_r.shape)
 
-    def rejects(self, log_r: Floats, steps: Steps, rate: int) -> bool:
+    def rejects(self, log_r: Floats, steps: CohortTrials, rate: int) -> bool:
         """Whether this rate is rejected now or after any of the steps."""
         count = len(steps.trials)
         sums = np.zeros((len(RHO), count + 1))
@@ -94,7 +94,7 @@ class SequentialTest:
         path = sums + np.logaddexp.accumulate(terms, axis=1)
         return bool(np.exp(path).mean(axis=0).max() >= 1)
 
-    def highest_rejected(self, log_r: Floats, steps: Steps, guess: int) -> int:
+    def highest_rejected(self, log_r: Floats, steps: CohortTrials, guess: int) -> int:
         """R falls as the rate rises, so walk from the last answer, which is seldom far off."""
         rate = guess
         while rate + 1 < RATES and self.rejects(log_r, steps, rate + 1):

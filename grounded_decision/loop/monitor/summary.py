@@ -8,7 +8,7 @@ from grounded_decision.explain import remedies as remedy
 from grounded_decision.explain import status as advice
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES, Phase, Segment
 from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.monitor.outcome_health import Feed
+from grounded_decision.loop.monitor.outcome_health import OutcomeHealth
 from grounded_decision.loop.monitor.segment_risk import Measured, share
 from grounded_decision.loop.monitor.status import EpisodeStatus, RiskStatus, SegmentStatus, Status
 from grounded_decision.loop.monitor.tally import ACTS, CASES, ERRORS, OUTCOMES, counted, labelled
@@ -72,12 +72,12 @@ def _episode_status(segment: Segment, measured: Measured, stuck: bool) -> Episod
     )
 
 
-def fleet_status(
+def app_status(
     control: ControlState,
     now_ms: int,
     totals: Ints,
     unsettled: Ints,
-    feed: Feed,
+    health: OutcomeHealth,
     segments: Sequence[SegmentStatus],
 ) -> Status:
     # A segment without a certificate never acts, so it has no trials and no risk.
@@ -95,18 +95,18 @@ def fleet_status(
         outcomes=outcomes,
         alarms=control.alarms,
         promotions=control.promotions,
-        late_outcomes=feed.late_outcomes,
-        unmatched_outcomes=feed.unmatched_outcomes,
+        late_outcomes=health.late_outcomes,
+        unmatched_outcomes=health.unmatched_outcomes,
         pending_cases=int(unsettled[CASES]),
         label_coverage=share(
             sum((s.label_coverage or 0) * s.coverage_cases for s in segments),
             sum(s.coverage_cases for s in segments),
         ),
-        settled_through=feed.settled_through,
-        feed_silence_ms=feed.silence_ms,
-        heartbeats=feed.heartbeats,
-        stale=feed.stale,
+        settled_through=health.settled_through,
+        feed_silence_ms=health.silence_ms,
+        heartbeats=health.heartbeats,
+        stale=health.stale,
         segments=list(segments),
         refused=list(control.refused),
-        notes=advice.on_fleet(control, feed, cases, outcomes),
+        notes=advice.on_app(control, health, cases, outcomes),
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from grounded_decision.cases.table import Floats, Ints
+from grounded_decision.learn.window import newest
 from grounded_decision.loop.monitor.tally import (
     HELD_LABELLED,
     HELD_MISSING,
@@ -14,7 +15,6 @@ from grounded_decision.loop.monitor.tally import (
     counted,
     labelled,
 )
-from grounded_decision.loop.monitor.window import newest
 from grounded_decision.loop.records.settings import Settings
 
 # A settled row is a tally's first six columns and then its thinned holds, in parts of a case.
@@ -25,7 +25,7 @@ _COVERAGE_ACTS = 50
 
 
 @dataclass(slots=True)
-class Thinning:
+class HoldThinning:
     """Where acts without an outcome are left out, as large a share of the holds must be.
 
     A cohort may have few acts or none, so the share is taken over it and as many earlier ones as
@@ -56,7 +56,7 @@ class Thinning:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class TrialCounter:
     settings: Settings
     # Under `false_act_rate` a held case is a trial, and can never be an error.
     holds_are_trials: bool

@@ -1,9 +1,12 @@
 """The framing of stored records: a byte for the format, a signature, then MessagePack."""
 
+import zlib
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import msgspec
+import numpy as np
+from msgspec.msgpack import Decoder
 
 from grounded_decision.errors import NewerFormatError, UserError
 
@@ -29,14 +32,20 @@ def require(holds: object, fault: str) -> None:
 
 class Codec(Generic[_Record]):
     def __init__(
-        self, what: str, record_type: Any, from_format_1: Callable[[Any], Any] = lambda same: same
+        self,
+        what: str,
+        record_type: Any,
+        from_format_1: Callable[[Any], Any] = lambda same: same,
+        *,
+        compressed: bool = False,
     ) -> None:
         """`from_format_1` maps the lists and dicts of an old record to those of today's."""
-        self._what, self._from_format_1 = what, from_format_1
-        self._decoder: msgspec.msgpack.Decoder[_Record] = msgspec.msgpack.Decoder(record_type)
+        self._what, self._from_format_1, self._compressed = what, from_format_1, compressed
+        self._decoder: Decoder[_Record] = Decoder(record_type, dec_hook=_unpack_array)
 
     def encode(self, record: _Record) -> bytes:
-        return _PREFIX + msgspec.msgpack.encode(record)
+        body = msgspec.msgpack.encode(record, enc_hook=_pack_array)
+        return _PREFIX + (zlib.compress(body, 1) if self._compressed else body)
 
     def decode(self, data: bytes | None) -> _Record:
         """Raises NewerFormatError for a later release's record, and UserError for junk."""
@@ -48,15 +57,31 @@ class Codec(Generic[_Record]):
             )
         try:
             if data.startswith(_PREFIX):
-                record = self._decoder.decode(memoryview(data)[len(_PREFIX) :])
+                record = self._decoder.decode(self._body(data, len(_PREFIX)))
             else:
                 require(data.startswith(b"\x01"), "it has no format version")
-                upgraded = self._from_format_1(msgspec.msgpack.decode(memoryview(data)[1:]))
+                upgraded = self._from_format_1(msgspec.msgpack.decode(self._body(data, 1)))
                 record = self._decoder.decode(msgspec.msgpack.encode(upgraded))
             if isinstance(record, Validated):
                 record.validate()
-        except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+        except (msgspec.DecodeError, ValueError, TypeError, RecursionError, zlib.error) as error:
             raise UserError(
                 f"a {self._what} cannot be read ({error}). Only workers may write these."
             ) from None
         return record
+
+    def _body(self, data: bytes, start: int) -> bytes | memoryview:
+        body = memoryview(data)[start:]
+        return zlib.decompress(body) if self._compressed else body
+
+
+def _pack_array(array: Any) -> tuple[str, tuple[int, ...], bytes]:
+    # Column by column, the high bytes of small counts form long runs of zeros.
+    planes = np.frombuffer(array.tobytes("F"), np.uint8).reshape(-1, array.itemsize).T
+    return array.dtype.str, array.shape, planes.tobytes()
+
+
+def _unpack_array(_type: type, packed: Any) -> Any:
+    dtype, shape, planes = packed
+    data = np.frombuffer(planes, np.uint8).reshape(np.dtype(dtype).itemsize, -1).T.tobytes()
+    return np.frombuffer(data, dtype).reshape(shape, order="F").copy()

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases.table import History, Ints, Rows
+from grounded_decision.cases.table import Ints
 from grounded_decision.loop.records.codec import Codec, Validated, require
 from grounded_decision.loop.records.table import layout
 
@@ -105,39 +105,6 @@ class Progress:
     unmatched_outcomes: int = 0
     # The time through which each source of heartbeats has vouched.
     sources: dict[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, slots=True)
-class SettledCases:
-    """Cases of settled cohorts. `history` has each outcome as it was reported, or UNKNOWN."""
-
-    history: History
-    cohort: Ints
-    activation: Ints
-    segment: NDArray[np.int16]
-    kind: NDArray[np.uint8]
-
-    def __len__(self) -> int:
-        return len(self.history)
-
-    def take(self, rows: Rows) -> "SettledCases":
-        return SettledCases(
-            self.history.take(rows),
-            self.cohort[rows],
-            self.activation[rows],
-            self.segment[rows],
-            self.kind[rows],
-        )
-
-    @classmethod
-    def concatenate(cls, parts: "list[SettledCases]") -> "SettledCases":
-        return cls(
-            History.concatenate([part.history for part in parts]),
-            np.concatenate([part.cohort for part in parts]),
-            np.concatenate([part.activation for part in parts]),
-            np.concatenate([part.segment for part in parts]),
-            np.concatenate([part.kind for part in parts]),
-        )
 
 
 Partition = Annotated[int, msgspec.Meta(ge=0)]

@@ -33,3 +33,10 @@ def header(old: Any) -> Any:
         case {"clock": {"heartbeats": True, "alive_at": alive_at} as clock}:
             return old | {"clock": clock | {"sources": {"": alive_at}}}
     return old
+
+
+def snapshot(old: Any) -> Any:
+    match old:
+        case {"watches": segments}:
+            return old | {"segments": segments}
+    return old

@@ -7,7 +7,7 @@ import numpy as np
 from grounded_decision.cases.table import NO_TIME, UNKNOWN, History
 from grounded_decision.loop.records import format_1
 from grounded_decision.loop.records.codec import Codec
-from grounded_decision.loop.records.counts import IS_ACT, Label, SettledCases
+from grounded_decision.loop.records.counts import IS_ACT, Label
 from grounded_decision.loop.records.ledger import DecidedCases
 
 
@@ -26,10 +26,6 @@ class Settled(DecidedCases):
             rows["decided_at"].copy(),
             np.where(missing, NO_TIME, rows["labelled_at"]),
         )
-
-    def columnar(self) -> SettledCases:
-        columns = (self.rows[name].copy() for name in ("cohort", "activation", "segment", "kind"))
-        return SettledCases(self.history(), *columns)
 
     def validate(self) -> None:
         super().validate()

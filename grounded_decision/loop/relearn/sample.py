@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
+from itertools import compress
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
-from grounded_decision.loop.records.counts import IS_ACT, Kind, SettledCases
+from grounded_decision.loop.records.counts import IS_ACT, Kind, Label
 from grounded_decision.loop.records.settings import Settings
+from grounded_decision.loop.records.settled import Settled
 from grounded_decision.loop.relearn.attempt import PRIOR_CASES, Attempt
 
 
@@ -37,20 +39,21 @@ class Sample:
         return "data@" + digest.hexdigest()[:12]
 
 
-def select_sample(attempt: Attempt, batches: Iterable[SettledCases]) -> Sample:
+def select_sample(attempt: Attempt, batches: Iterable[Settled]) -> Sample:
     """The episode's first cases by cohort and hash of `case_id`, however they are read."""
     sample, prior = _Front(attempt.size, direction=1), _Front(PRIOR_CASES, direction=-1)
     coverage = np.zeros(4, np.int64)
     for batch in batches:
+        rows = batch.rows
         wanted = (
-            (batch.segment == attempt.segment_index)
-            & (batch.activation >= attempt.segmented_since)
-            & (batch.cohort >= attempt.since_cohort)
-            & (batch.cohort <= attempt.through_cohort)
-            & (batch.kind < Kind.HELD_UNCOUNTED)
+            (rows["segment"] == attempt.segment_index)
+            & (rows["activation"] >= attempt.segmented_since)
+            & (rows["cohort"] >= attempt.since_cohort)
+            & (rows["cohort"] <= attempt.through_cohort)
+            & (rows["kind"] < Kind.HELD_UNCOUNTED)
         )
-        fresh, known = batch.activation >= attempt.episode, _labelled(batch)
-        coverage += np.bincount((2 * IS_ACT[batch.kind] + known)[wanted & fresh], minlength=4)
+        fresh, known = rows["activation"] >= attempt.episode, _labelled(batch)
+        coverage += np.bincount((2 * IS_ACT[rows["kind"]] + known)[wanted & fresh], minlength=4)
         if attempt.settings.missing_at_random:
             wanted &= known
         sample.offer(batch, wanted & fresh)
@@ -64,21 +67,19 @@ def select_sample(attempt: Attempt, batches: Iterable[SettledCases]) -> Sample:
     return Sample(history, earlier, coverage.reshape(2, 2))
 
 
-def settled_history(
-    batches: Iterable[SettledCases], settings: Settings
-) -> tuple[History | None, int]:
+def settled_history(batches: Iterable[Settled], settings: Settings) -> tuple[History | None, int]:
     """Every case that counts, once, as learning would read it; and how many had no outcome."""
-    kept, missing = _Front(sys.maxsize, direction=1), set()
+    kept, missing = _Front(sys.maxsize, direction=1), set[bytes]()
     for batch in batches:
-        wanted, known = batch.kind < Kind.HELD_UNCOUNTED, _labelled(batch)
-        missing.update(batch.history.cases.case_ids[wanted & ~known].tolist())
+        wanted, known = batch.rows["kind"] < Kind.HELD_UNCOUNTED, _labelled(batch)
+        missing.update(compress(batch.case_ids, wanted & ~known))
         kept.offer(batch, wanted & known if settings.missing_at_random else wanted)
     return kept.history(), len(missing)
 
 
-def _labelled(cases: SettledCases) -> Bools:
-    silent = cases.kind == Kind.ACTED_SILENCE_IS_CORRECT
-    labelled: Bools = (cases.history.action_was_correct != UNKNOWN) | silent
+def _labelled(cases: Settled) -> Bools:
+    silent = cases.rows["kind"] == Kind.ACTED_SILENCE_IS_CORRECT
+    labelled: Bools = (cases.rows["label"] != Label.MISSING) | silent
     return labelled
 
 
@@ -87,12 +88,12 @@ class _Front:
 
     def __init__(self, size: int, direction: int) -> None:
         self._size, self._direction = size, direction
-        self._parts: list[SettledCases] = []
+        self._parts: list[Settled] = []
         self._held = 0
         self._cutoff = np.iinfo(np.int64).max
 
-    def offer(self, batch: SettledCases, wanted: Bools) -> None:
-        rows = np.flatnonzero(wanted & (batch.cohort * self._direction <= self._cutoff))
+    def offer(self, batch: Settled, wanted: Bools) -> None:
+        rows = np.flatnonzero(wanted & (batch.rows["cohort"] * self._direction <= self._cutoff))
         if len(rows):
             self._parts.append(batch if len(rows) == len(batch) else batch.take(rows))
             self._held += len(rows)
@@ -100,31 +101,28 @@ class _Front:
                 self._trim()
 
     def _trim(self) -> None:
-        cases = SettledCases.concatenate(self._parts)
-        ids = cases.history.cases.case_ids.tolist()
-        hashes = np.fromiter(map(crc32, map(str.encode, ids)), np.uint32, len(ids))
-        order = _distinct_in_order(cases.cohort * self._direction, hashes, ids)
+        cases = Settled.concatenate(self._parts)
+        ids = cases.case_ids
+        hashes = np.fromiter(map(crc32, ids), np.uint32, len(ids))
+        order = _distinct_in_order(cases.rows["cohort"] * self._direction, hashes, ids)
         kept = cases.take(order[: self._size])
         self._parts, self._held = [kept], len(kept)
         if len(kept) == self._size:
-            self._cutoff = int(kept.cohort[-1]) * self._direction
+            self._cutoff = int(kept.rows["cohort"][-1]) * self._direction
 
     def history(self) -> History | None:
         if not self._parts:
             return None
         self._trim()
         cases = self._parts[0]
-        reported = cases.history.action_was_correct
-        silent = cases.kind == Kind.ACTED_SILENCE_IS_CORRECT
-        return replace(
-            cases.history,
-            # A case with no outcome counts as wrong, so nothing unobserved is ever certified.
-            action_was_correct=np.where(reported == UNKNOWN, silent, reported).astype(np.int8),
-            was_acted_on=IS_ACT[cases.kind].astype(np.int8),
-        )
+        history, silent = cases.history(), cases.rows["kind"] == Kind.ACTED_SILENCE_IS_CORRECT
+        reported = history.action_was_correct
+        # A case with no outcome counts as wrong, so nothing unobserved is ever certified.
+        assumed = np.where(reported == UNKNOWN, silent, reported).astype(np.int8)
+        return replace(history, action_was_correct=assumed)
 
 
-def _distinct_in_order(cohort: Ints, hashes: NDArray[np.uint32], ids: list[str]) -> Ints:
+def _distinct_in_order(cohort: Ints, hashes: NDArray[np.uint32], ids: list[bytes]) -> Ints:
     """Rows by cohort, hash and id, keeping the first of each id."""
     rank = np.unique(cohort, return_inverse=True)[1].astype(np.int64)
     key = rank << 32 | hashes

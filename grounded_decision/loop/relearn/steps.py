@@ -7,7 +7,6 @@ import msgspec
 
 from grounded_decision.cases.table import History, Ints
 from grounded_decision.errors import UserError
-from grounded_decision.explain.status import percent
 from grounded_decision.gate import Gate
 from grounded_decision.learn.segments import learn_segment
 from grounded_decision.loop.control.options import unknown_clusters
@@ -22,6 +21,7 @@ from grounded_decision.loop.relearn.attempt import Attempt, Result
 from grounded_decision.loop.relearn.sample import Sample, select_sample
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
+from grounded_decision.wording import percent
 
 __all__ = [
     "Attempt",

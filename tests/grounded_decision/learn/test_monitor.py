@@ -43,3 +43,28 @@ def test_a_hold_is_never_an_error_and_a_trial_only_for_the_false_act_rate(measur
 def test_an_outcome_that_is_not_a_truth_value_is_refused(outcome):
     with pytest.raises(UserError, match="action_was_correct"):
         monitor_after(0, 0).record(acted=True, action_was_correct=outcome)
+
+
+def test_a_cohort_leaves_the_window_only_as_a_whole():
+    monitor = monitor_after(9, 0)
+    monitor.record_cohorts([(30, 300), (2, 150)])
+    assert (monitor.errors, monitor.trials) == (41, 459)
+    monitor.record_cohorts([(1, 300)])
+    assert (monitor.errors, monitor.trials) == (33, 750)
+    monitor.record_cohorts([(0, 50)])
+    assert (monitor.errors, monitor.trials, monitor.status()) == (3, 500, "within_target")
+
+
+@pytest.mark.parametrize("cohorts", [[(3, 2)], [(-1, 2)], [(0.5, 2)], [1, 2], [(1, 2, 3)]])
+def test_impossible_cohorts_are_refused(cohorts):
+    with pytest.raises(UserError, match="cohort"):
+        monitor_after(0, 0).record_cohorts(cohorts)
+
+
+def test_a_long_window_of_single_outcomes_stays_exact_between_looks():
+    monitor = RiskMonitor(RiskTarget(0.05), window=1999)
+    for number in range(1, 5001):
+        monitor.record(acted=True, action_was_correct=number % 10 != 0)
+        if number % 7 == 0:
+            assert monitor.trials == min(number, 1999)
+    assert monitor.errors == 200

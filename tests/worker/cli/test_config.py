@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from worker.cli.app import app
-from worker.cli.config import PREFIX, Settings
+from worker.cli.config import PREFIX, ConfigSource
 
 
 @pytest.fixture
@@ -13,7 +13,7 @@ def options(cli, monkeypatch):
 
     def parse(line, toml=""):
         Path("gd.toml").write_text(toml, "utf-8")
-        monkeypatch.setattr(app, "config", Settings(app, Path("gd.toml")))
+        monkeypatch.setattr(app, "config", ConfigSource(app, Path("gd.toml")))
         return app.parse_args(line.split())[1].arguments
 
     return parse

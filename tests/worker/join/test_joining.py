@@ -25,7 +25,9 @@ def test_any_keys_and_partitions_join_even_early_and_across_a_restart(deployment
 
     early = [outcome(case_id, False, "2020-01-01T00:00:01Z") for case_id in IDS[:100]]
     deployment.send(names.outcomes, early, sometimes_keyed, partitioner="consistent_random")
-    worker.wait_for_metric("outcomes_total", 100, result="wrong")
+    deployment.send(names.outcomes, early, sometimes_keyed, partitioner="consistent_random")
+    worker.wait_for_metric("outcomes_total", 100, result="repeated")
+    assert not worker.metric("outcomes_total", result="wrong"), "they have no case yet"
     worker.kill()
     worker.start()
 

@@ -262,7 +262,7 @@ def test_a_format_1_snapshot_still_opens_and_a_newer_one_is_refused():
     assert totals(status) == (1000, 1000, 20, 1000, 0)
     assert status.segments[0].upper_bound == upper_confidence_bound(10, 500, 0.95)
     assert msgspec.json.decode(msgspec.json.encode(status), type=type(status)) == status
-    with pytest.raises(UserError, match="upgrade"):
-        Monitor(1, b"\x02" + snapshot[1:])
-    with pytest.raises(UserError, match="damaged"):
+    with pytest.raises(UserError, match="Upgrade"):
+        Monitor(1, b"\x03" + Monitor(1).snapshot()[1:])
+    with pytest.raises(UserError, match="cannot be read"):
         Monitor(1, snapshot[:-9])

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from grounded_decision.loop.monitor.sequential import AT_TARGET, RHO, SequentialTest, Steps
+from grounded_decision.loop.monitor.sequential import AT_TARGET, RHO, CohortTrials, SequentialTest
 
 
 def by_the_formula(rate, cohort, errors, trials, every_ms):
@@ -29,12 +29,12 @@ def test_it_matches_the_recursion_however_the_cohorts_are_split(seed):
     highest = sum(rejected for _, rejected in expected) - 1
     assert 0 < highest < len(test.rates) - 1
 
-    whole = Steps.of(cohort, errors / 1, trials / 1, 0, every_ms, 1)
+    whole = CohortTrials.of(cohort, errors / 1, trials / 1, 0, every_ms, 1)
     for guess in (-1, AT_TARGET, len(test.rates) - 1):
         assert test.highest_rejected(test.start(), whole, guess) == highest
 
-    head = Steps.of(cohort[:90], errors[:90] / 1, trials[:90] / 1, 0, every_ms, 1)
-    tail = Steps.of(cohort[90:], errors[90:] / 1, trials[90:] / 1, head.last_ms, every_ms, 1)
+    head = CohortTrials.of(cohort[:90], errors[:90] / 1, trials[:90] / 1, 0, every_ms, 1)
+    tail = CohortTrials.of(cohort[90:], errors[90:] / 1, trials[90:] / 1, head.last_ms, every_ms, 1)
     log_r = test.advance(test.advance(test.start(), head), tail)
     np.testing.assert_allclose(log_r, [state for state, _ in expected], rtol=1e-9, atol=1e-7)
 

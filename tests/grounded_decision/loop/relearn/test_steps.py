@@ -4,11 +4,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from grounded_decision.cases.table import UNKNOWN
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES
 from grounded_decision.loop.monitor.monitor import Monitor
 from grounded_decision.loop.records.control import Alarm, Relearn
-from grounded_decision.loop.records.counts import Kind, SettledCases
+from grounded_decision.loop.records.counts import Kind
+from grounded_decision.loop.records.settled import Settled
 from grounded_decision.loop.relearn import steps
 from grounded_decision.policy.policy import Policy
 from tests.support.control_log import START_MS, policy
@@ -80,14 +80,14 @@ def test_a_rerun_on_other_data_is_abandoned_and_its_number_is_spent():
     watched = Watched(None, max_risk=0.05)
     cases = collect(watched, 500)
     start(watched, cases)
-    assert run(watched, cases.take(slice(1, None))) == {"abandoned": 1}
+    assert run(watched, cases.take(np.arange(1, len(cases)))) == {"abandoned": 1}
     assert watched.monitor.due_attempts(watched.control) == []
 
 
 @pytest.mark.parametrize(("readable", "result"), [(400, "promoted"), (0, "abandoned")])
 def test_a_sample_that_comes_up_short_is_used_as_it_is(readable, result):
     watched = Watched(None, max_risk=0.05)
-    assert run(watched, collect(watched, 500).take(slice(readable))) == {result: 1}
+    assert run(watched, collect(watched, 500).take(np.arange(readable))) == {result: 1}
 
 
 @pytest.mark.parametrize(
@@ -118,8 +118,9 @@ def test_missing_at_random_refuses_when_acts_and_holds_are_labelled_unevenly():
         cases = collect(watched, 2000)
         acted = rng.random(2000) < 0.5
         known = rng.random(2000) < np.where(acted, 0.8, held_labelled)
-        cases.history.action_was_correct[~known] = UNKNOWN
-        assert run(watched, replace(cases, kind=acted.astype(np.uint8))) == {result: 1}
+        assert run(watched, Settled.like(cases, kind=acted, label=cases.rows["label"] * known)) == {
+            result: 1
+        }
 
 
 def test_params_that_cluster_are_relearned_from_one_case_for_each_cluster():
@@ -165,10 +166,10 @@ def test_cases_from_before_the_alarm_guide_an_attempt_and_are_never_tested_on():
     watched = Watched(policy(acts_below=0.99))
     parts = [collect(watched, 1000) for _ in range(9)]
     for number, part in enumerate(parts):
-        part.history.cases.case_ids[:] += f"-{number}"
+        part.case_ids = [b"%b-%d" % (case_id, number) for case_id in part.case_ids]
     watched.log.monitor(Alarm, lower_bound=0.06)
-    attempt, sample = start(watched, SettledCases.concatenate([*parts, collect(watched, 500)]))
-    assert attempt.since_cohort == parts[4].cohort[0]
+    attempt, sample = start(watched, Settled.concatenate([*parts, collect(watched, 500)]))
+    assert attempt.since_cohort == parts[4].rows["cohort"][0]
     finish(watched, attempt, steps.run_attempt(attempt, sample))
     learned = watched.control.policy.segments[""]
     assert (learned.prior_cases, learned.risk_split.cases) == (4000, 500)

@@ -1,13 +1,12 @@
-"""The tallies of the newest cohorts that together hold a given amount."""
+"""The counts of the newest cohorts that together hold a given amount."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from grounded_decision.cases.table import Floats, Ints
-from grounded_decision.loop.monitor.tally import COLUMNS
 
 Weigh = Callable[[Ints], Floats | Ints]
 
@@ -26,9 +25,9 @@ class Window:
     Which cohorts share one depends on the running weight alone, not on how they were batched.
     """
 
-    rows: Ints = field(default_factory=lambda: np.zeros((0, COLUMNS), np.int64))
+    rows: Ints
     # The sum of the rows that have left the window.
-    dropped: Ints = field(default_factory=lambda: np.zeros(COLUMNS, np.int64))
+    dropped: Ints
 
     @classmethod
     def of(cls, columns: int) -> Self:
