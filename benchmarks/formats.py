@@ -11,7 +11,7 @@ import time
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 
-from grounded_decision.cases.table import EVIDENCE_FIELDS
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
 from grounded_decision.events import decode_evidence, encode_evidence
 from grounded_decision.simulate import simulate
 from tests.support.registry import NUMBER, StandInRegistry, evidence_schema, framed, record_schema
@@ -23,7 +23,7 @@ def main():
     parser.add_argument("--records", type=int, default=20_000)
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
-    plain = encode_evidence(simulate(arguments.records).cases)
+    plain = [record.value for record in encode_evidence(simulate(arguments.records).cases)]
 
     with StandInRegistry() as stand_in, asyncio.Runner() as runner:
         scores = record_schema("Evidence", **dict.fromkeys(EVIDENCE_FIELDS, NUMBER))

@@ -1,19 +1,19 @@
 """Deciding a batch of cases under a policy."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases.table import EVIDENCE_FIELDS, Bools, Cases, Floats
+from grounded_decision.cases.schema import EVIDENCE_FIELDS, RANGES
+from grounded_decision.cases.spelling import spell_name
+from grounded_decision.cases.table import Bools, Cases, Categories, Floats
 from grounded_decision.policy import checks
+from grounded_decision.policy.policy import Policy
 from grounded_decision.reasons import BIT, Reason
 
-if TYPE_CHECKING:
-    from grounded_decision.policy.policy import Policy
-
-_LOWEST, _HIGHEST = np.array([checks.RANGES[name] for name in EVIDENCE_FIELDS]).T[:, :, None]
+_LOWEST, _HIGHEST = np.array([RANGES[name] for name in EVIDENCE_FIELDS]).T[:, :, None]
 _BIT = {reason: np.uint16(bit) for reason, bit in BIT.items()}
 _TABULATED_SIZES = 1 << 14
 
@@ -45,7 +45,7 @@ def log_sizes(n: Floats) -> Floats:
 class Gate:
     """A policy laid out as tables, so that a batch costs the same however many segments it has."""
 
-    def __init__(self, policy: "Policy") -> None:
+    def __init__(self, policy: Policy) -> None:
         self.policy = policy
         learned = list(policy.segments.values())
         self._segment_index = {name: index for index, name in enumerate(policy.segments)}
@@ -65,7 +65,7 @@ class Gate:
             for action in params.actions:
                 cell = row, self._action_index[action]
                 self._refusal[cell] = 0
-                self._highest_score[cell] = params.cutoff(action)
+                self._highest_score[cell] = params.highest_passing(action)
 
         def setting(name: str) -> _Setting:
             values = [getattr(params, name) for params in learned]
@@ -83,7 +83,7 @@ class Gate:
         if self.policy.segment_by is None:
             return np.zeros(len(cases), np.int16)
         values = cases.categories(self.policy.segment_by)
-        return values.lookup(self._segment_index, -1).astype(np.int16)
+        return _lookup(values, self._segment_index, -1).astype(np.int16)
 
     def reasons(
         self, cases: Cases, segments: NDArray[np.int16] | None = None
@@ -93,7 +93,7 @@ class Gate:
         if self.policy.segment_by is not None:
             rows = (self.segments(cases) if segments is None else segments).astype(np.intp)
         width = self._refusal.shape[1]
-        cells = rows * width + cases.actions.lookup(self._action_index, width - 1).astype(np.intp)
+        cells = rows * width + _lookup(cases.actions, self._action_index, width - 1).astype(np.intp)
         score, n, degree, lambda_hat, p_hat, own_line, support = cases.evidence
 
         masks = (score > self._highest_score.take(cells)) * _BIT[Reason.UNUSUAL_CASE]
@@ -121,6 +121,11 @@ class Gate:
         outside_unit = (score < 0) | (score > 1)
         if outside_unit.any():
             invalid |= outside_unit & self._unit_scores[rows]
+        for name in self.policy.required_fields:
+            # Deciding needs no cluster, so cases that were read without one are not at fault.
+            if name in cases.fields or name == self.policy.segment_by:
+                column = cases.categories(name)
+                invalid |= "" in column.names and column.isin([""])
         reasons[invalid] = BIT[Reason.INVALID_EVIDENCE]
         return reasons
 
@@ -129,6 +134,13 @@ class Gate:
         masks = self.reasons(cases)
         counts = {reason: int(np.count_nonzero(masks & bit)) for reason, bit in _BIT.items()}
         return {reason: count for reason, count in counts.items() if count}
+
+
+def _lookup(column: Categories, index: dict[str, int], default: int) -> NDArray[np.int32]:
+    """Params of format 1 may spell a value otherwise than the cases do."""
+    if not all(map(index.__contains__, column.names)):
+        column = column.renamed([spell_name(name, index) for name in column.names])
+    return column.lookup(index, default)
 
 
 class _Setting:

@@ -33,8 +33,8 @@ _BAD_EVIDENCE = (
     None,
 )
 _BAD_OUTCOMES = (
-    b'{"case_id":"%b","action_was_correct":"false"}',
-    b'{"case_id":"%b","action_was_correct":0}',
+    b'{"case_id":"%b","action_was_correct":"maybe"}',
+    b'{"case_id":"%b","action_was_correct":2}',
     b'{"case_id":"%b","action_was_correct":null}',
     b'{"case_id":"%b","action_was_corr',
     None,

@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks.learner import peer
 from benchmarks.monitor.table import header, row
 from grounded_decision import EvidenceSnapshot, decide
-from grounded_decision.cases.table import EVIDENCE_FIELDS, Categories
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
+from grounded_decision.cases.table import Categories
 from grounded_decision.gate import Gate
 from grounded_decision.learn import (
     HistoricalCase,

@@ -7,15 +7,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Strings = NDArray[np.object_]
 # A boolean mask, an array of row numbers or a slice.
 Rows = NDArray[Any] | slice
-
-# The order of the rows of `Cases.evidence`, which stored records rely on.
-EVIDENCE_FIELDS = ("label_score", "n", "degree", "lambda_hat", "p_hat", "p_threshold", "support")
 
 
 def strings(values: Sequence[str]) -> Strings:
@@ -30,7 +29,7 @@ class Categories:
     codes: NDArray[np.int32]
 
     @classmethod
-    def of(cls, values: Sequence[str]) -> Self:
+    def of(cls, values: Sequence[Any]) -> Self:
         index = {name: code for code, name in enumerate(dict.fromkeys(values))}
         return cls(tuple(index), np.fromiter(map(index.__getitem__, values), np.int32, len(values)))
 
@@ -43,6 +42,12 @@ class Categories:
         names = tuple(dict.fromkeys(name for part in parts for name in part.names))
         index = {name: code for code, name in enumerate(names)}
         return cls(names, np.concatenate([part.lookup(index, -1) for part in parts]))
+
+    def renamed(self, names: Sequence[str]) -> "Categories":
+        """With another name for each of `self.names`. Equal names become one."""
+        merged = Categories.of(names)
+        same = len(merged.names) == len(names)
+        return Categories(merged.names, self.codes if same else merged.codes[self.codes])
 
     def lookup(self, table: Mapping[str, int], default: int) -> NDArray[np.int32]:
         """Each case's entry in `table`."""
@@ -73,7 +78,7 @@ class Cases:
     actions: Categories
     # One row for each of EVIDENCE_FIELDS and one column for each case. NaN stands for absent.
     evidence: Floats
-    # The top-level fields that params segment or cluster by.
+    # The fields that params segment or cluster by.
     fields: Mapping[str, Categories] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -127,6 +132,8 @@ class History:
     was_acted_on: NDArray[np.int8]
     timestamp_ms: Ints
     outcome_at_ms: Ints
+    # If the cases were made from a classifier's probabilities, its actions.
+    classifier_actions: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -138,6 +145,7 @@ class History:
             self.was_acted_on[rows],
             self.timestamp_ms[rows],
             self.outcome_at_ms[rows],
+            self.classifier_actions,
         )
 
     @classmethod
@@ -148,4 +156,5 @@ class History:
             np.concatenate([part.was_acted_on for part in parts]),
             np.concatenate([part.timestamp_ms for part in parts]),
             np.concatenate([part.outcome_at_ms for part in parts]),
+            parts[0].classifier_actions,
         )

@@ -1,20 +1,25 @@
 """The JSON events on the users' topics: evidence and outcomes in, decisions out."""
 
+from grounded_decision.cases.schema import MAX_TEXT_CHARACTERS
 from grounded_decision.events.decisions import DecisionEvent, encode_decisions
 from grounded_decision.events.evidence import (
     Evidence,
     EvidenceBatch,
+    check_evidence_mapping,
     decode_evidence,
     encode_evidence,
+    evidence_hint,
     evidence_of,
 )
-from grounded_decision.events.outcomes import decode_outcomes, encode_heartbeat, encode_outcomes
-from grounded_decision.events.records import (
-    MAX_NESTING,
-    MAX_RECORD_BYTES,
-    MAX_TEXT_CHARACTERS,
-    name_format,
+from grounded_decision.events.outcomes import (
+    check_outcome_mapping,
+    decode_outcomes,
+    encode_heartbeat,
+    encode_outcomes,
+    outcome_hint,
 )
+from grounded_decision.events.passing import check_pass_through, pass_through
+from grounded_decision.events.records import MAX_NESTING, MAX_RECORD_BYTES, Record, name_format
 
 __all__ = [
     "MAX_NESTING",
@@ -23,12 +28,19 @@ __all__ = [
     "DecisionEvent",
     "Evidence",
     "EvidenceBatch",
+    "Record",
+    "check_evidence_mapping",
+    "check_outcome_mapping",
+    "check_pass_through",
     "decode_evidence",
     "decode_outcomes",
     "encode_decisions",
     "encode_evidence",
     "encode_heartbeat",
     "encode_outcomes",
+    "evidence_hint",
     "evidence_of",
     "name_format",
+    "outcome_hint",
+    "pass_through",
 ]

@@ -1,37 +1,51 @@
 """Evidence events, to columns and back."""
 
-import json
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from grounded_decision.cases.table import (
+from grounded_decision.cases import classifier
+from grounded_decision.cases import values as lists
+from grounded_decision.cases.hints import as_option
+from grounded_decision.cases.json_columns import is_all
+from grounded_decision.cases.mapping import (
+    NO_MAPPING,
+    Path,
+    check_known_when_decided,
+    check_mapping,
+)
+from grounded_decision.cases.schema import (
+    CASE_FIELDS,
     EVIDENCE_FIELDS,
-    Cases,
-    Categories,
-    Ints,
-    strings,
+    GRAPH_FIELDS,
+    NUMBER_RANGES,
+    needed_fields,
 )
+from grounded_decision.cases.table import Cases, Floats, Ints, strings
+from grounded_decision.events.reading import Reading, add_hints, suggest
 from grounded_decision.events.records import (
-    MAX_TEXT_CHARACTERS,
-    CaseId,
-    Name,
-    Text,
-    Whole,
-    decode_each,
-    encode_event,
+    Envelope,
+    Record,
+    RecordColumns,
+    Values,
+    encode_records,
+    paths_of,
 )
+from grounded_decision.gate import Gate
+from grounded_decision.policy.policy import Policy
+from grounded_decision.reasons import BIT, Reason
+
+_OPTION = "--evidence-fields"
 
 
 class Evidence(msgspec.Struct, omit_defaults=True, gc=False):
     label_score: float | None = None
-    n: Whole | float | None = None
+    n: int | float | None = None
     degree: float | None = None
     lambda_hat: float | None = None
     p_hat: float | None = None
@@ -39,112 +53,217 @@ class Evidence(msgspec.Struct, omit_defaults=True, gc=False):
     support: float | None = None
 
 
-class EvidenceEvent(msgspec.Struct, gc=False):
-    case_id: CaseId
-    proposed_action: Name
-    evidence: Evidence
-
-
 @dataclass(frozen=True, slots=True)
 class EvidenceBatch:
-    """Every record with a readable case id is a case; an invalid one has no label_score."""
+    """Every record with a readable case id is a case; a refused one has no label_score."""
 
     cases: Cases
     evidence: list[Evidence]
     # Each case's place among the records.
     positions: Ints
-    # Why a record is bad, by its place.
+    # Why the worker refuses a record, by its place.
     faults: dict[int, str]
 
 
-def decode_evidence(records: Sequence[bytes | None], fields: tuple[str, ...] = ()) -> EvidenceBatch:
-    """Reads any bytes without raising. `fields` are further top-level fields to keep."""
-    decoder = _evidence_decoder(fields)
-    decoded, faults = decode_each(decoder, records)
-    for position in faults:
-        decoded[position] = _salvage(records[position], decoder.type)
-    positions = np.arange(len(decoded))
-    if faults:
-        positions = positions[[event is not None for event in decoded]]
-    events: list[Any] = [event for event in decoded if event is not None] if faults else decoded
-    evidence = [event.evidence for event in events]
-    numbers = np.fromiter(
-        chain.from_iterable(map(msgspec.structs.astuple, evidence)),
-        np.float64,
-        len(events) * len(EVIDENCE_FIELDS),
-    )
-    cases = Cases(
-        strings([f"{event.case_id}" for event in events]),
-        Categories.of([event.proposed_action for event in events]),
-        numbers.reshape(-1, len(EVIDENCE_FIELDS)).T,
-        {
-            name: _field_text(list(map(attrgetter(f"field{number}"), events)))
-            for number, name in enumerate(fields)
-        },
-    )
-    return EvidenceBatch(cases, evidence, positions, faults)
+def decode_evidence(
+    values: Values,
+    policy: Policy | None = None,
+    *,
+    mapping: Mapping[str, str] = NO_MAPPING,
+    actions: Sequence[str] = (),
+    records: Sequence[Envelope] = (),
+) -> EvidenceBatch:
+    """Reads any bytes without raising, and finds every record that is invalid under `policy`.
+
+    `actions` are a classifier's, for as long as no params name them. `records` are those of
+    `values`, for a mapping that leads into keys or headers.
+    """
+    reading = _EvidenceReading(policy, actions, mapping, values, records)
+    add_hints(reading, _OPTION)
+    return reading.batch
 
 
-def encode_evidence(cases: Cases) -> list[bytes]:
-    names = ["case_id", "proposed_action", "evidence", *cases.fields]
-    fields = [[value or None for value in column.tolist()] for column in cases.fields.values()]
-    rows = zip(
-        cases.case_ids.tolist(), cases.actions.tolist(), evidence_of(cases), *fields, strict=True
-    )
-    return [encode_event(dict(zip(names, row, strict=True))) for row in rows]
+def evidence_hint(
+    values: Values,
+    policy: Policy | None = None,
+    *,
+    mapping: Mapping[str, str] = NO_MAPPING,
+    actions: Sequence[str] = (),
+    records: Sequence[Envelope] = (),
+) -> str | None:
+    """The options under which most of these records are read, if they need any and it is clear."""
+    if found := suggest(_EvidenceReading(policy, actions, mapping, values, records)):
+        return as_option(_OPTION, found)
+    if policy is None and not actions:
+        reading = _EvidenceReading(None, ["any"], mapping, values, records)
+        if found := suggest(reading):
+            return f"--actions ACTION {as_option(_OPTION, found)}"
+    return None
+
+
+def check_evidence_mapping(
+    mapping: Mapping[str, str], policy: Policy | None, actions: Sequence[str] = ()
+) -> None:
+    """Params that come later may use any field, so only a near miss of a name is refused."""
+    is_classifier = bool(_classifier_actions(policy, actions))
+    fields = policy.field_names if policy else ()
+    needed = (*needed_fields(is_classifier), *fields)
+    check_mapping(mapping, (*CASE_FIELDS, *fields), needed, _OPTION, others=True)
+    check_known_when_decided(fields, mapping, is_classifier)
+
+
+def encode_evidence(
+    cases: Cases, mapping: Mapping[str, str] = NO_MAPPING, actions: Sequence[str] = ()
+) -> list[Record]:
+    """The events that `decode_evidence` reads as these cases, keyed by their ids."""
+    case_ids = cases.case_ids.tolist()
+    columns: dict[str, list[Any]] = {"case_id": case_ids}
+    numbers = dict(zip(EVIDENCE_FIELDS, cases.evidence, strict=True))
+    if actions:
+        del numbers["label_score"]
+        numbers["probability"] = classifier.probabilities(cases, actions)
+    else:
+        columns["proposed_action"] = cases.actions.tolist()
+    columns |= {name: _as_json(name, column) for name, column in numbers.items()}
+    paths = _paths(columns, mapping)
+    if "evidence" in cases.fields:
+        paths |= {name: paths[name][-1:] for name in numbers if name not in mapping}
+    placed = {paths[name][0]: column for name, column in columns.items() if paths[name]}
+    for name, column in cases.fields.items():
+        for path in paths_of(name, mapping)[:1]:
+            placed.setdefault(path, [value or None for value in column.tolist()])
+    return encode_records(placed, case_ids)
 
 
 def evidence_of(cases: Cases) -> Iterable[Evidence]:
-    columns = []
-    for name, column in zip(EVIDENCE_FIELDS, cases.evidence, strict=True):
-        values = column.astype(object)
-        if name == "n":
-            whole = (np.abs(column) < 2**53) & (column == np.floor(column))
-            values[whole] = column[whole].astype(np.int64)
-        values[np.isnan(column)] = None
-        columns.append(values.tolist())
-    return map(Evidence, *columns)
+    return map(Evidence, *map(_as_json, EVIDENCE_FIELDS, cases.evidence))
 
 
-@cache
-def _evidence_decoder(fields: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
-    # The users' names need not be identifiers, so the attributes are numbered.
-    names = {f"field{number}": name for number, name in enumerate(fields) if name != "case_id"}
-    extra: list[Any] = [(slot, Text | Whole | float | bool | None, None) for slot in names]
-    aliases = {
-        f"field{number}": property(attrgetter(name))
-        for number, name in enumerate(fields)
-        if name == "case_id"
-    }
-    event = msgspec.defstruct(
-        "Event", extra, bases=(EvidenceEvent,), rename=names, namespace=aliases
-    )
-    return msgspec.json.Decoder(event)
+class _EvidenceReading(Reading):
+    def __init__(
+        self,
+        policy: Policy | None,
+        actions: Sequence[str],
+        mapping: Mapping[str, str],
+        values: Values,
+        records: Sequence[Envelope],
+    ) -> None:
+        self._policy, self._actions = policy, _classifier_actions(policy, actions)
+        needed, fields = needed_fields(bool(self._actions)), policy.field_names if policy else ()
+        self._paths = _paths((*needed, *GRAPH_FIELDS), mapping)
+        field_paths = {name: _field_paths(name, mapping) for name in fields}
+        paths = chain(*self._paths.values(), *field_paths.values())
+        super().__init__(mapping, RecordColumns(paths, values, records), (*GRAPH_FIELDS, *fields))
+
+        case_ids = self.case_ids(self._paths["case_id"])
+        given = self._numbers((needed[-1], *GRAPH_FIELDS))
+        evidence = np.array([lists.numbers(f, given[f], self.faults, self.name(f)) for f in given])
+        echoed = list(given.values())
+        if self._actions:
+            self.require("probability", np.isnan(evidence[0]))
+            proposed, evidence[0] = classifier.proposals(evidence[0], self._actions)
+            echoed[0] = _as_json("label_score", evidence[0])
+        else:
+            proposed = self._categories("proposed_action", self._paths["proposed_action"], True)
+            self.require("label_score", np.isnan(evidence[0]))
+        required = policy.required_fields if policy else ()
+        cases = Cases(
+            strings(case_ids),
+            proposed,
+            evidence,
+            {name: self._categories(name, field_paths[name], name in required) for name in fields},
+        )
+        self._refuse_scores_off_scale(cases)
+        evidence[0, list(self.faults)] = np.nan
+        positions, snapshots = np.arange(len(cases)), list(map(Evidence, *echoed))
+        if self.faults:
+            positions = np.flatnonzero(cases.case_ids != "")
+            cases, snapshots = cases.take(positions), [snapshots[row] for row in positions.tolist()]
+        self.batch = EvidenceBatch(cases, snapshots, positions, self.faults)
+
+    def again(self, mapping: Mapping[str, str], places: list[int]) -> Reading:
+        return _EvidenceReading(self._policy, self._actions, mapping, *self.columns.take(places))
+
+    def name(self, field: str) -> str:
+        nested = field in EVIDENCE_FIELDS and field not in self.mapping
+        return f"evidence.{field}" if nested else super().name(field)
+
+    def _numbers(self, fields: Sequence[str]) -> dict[str, list[Any]]:
+        """In a record with nested evidence, a top-level `n` is some other field of the user's."""
+        either = [f for f in fields if f not in self.mapping and len(self._paths[f]) > 1]
+        given = {
+            f: self.columns.first(self._paths[f][: 1 if f in either else None]) for f in fields
+        }
+        nested = [given[field] for field in either if not is_all(given[field], None)]
+        if not nested:
+            return given | {field: self.columns[self._paths[field][1]] for field in either}
+        if None in nested[0]:
+            rows = enumerate(zip(*nested, strict=True))
+            flat = [place for place, row in rows if row.count(None) == len(row)]
+            for field in either if flat else ():
+                top_level = self.columns[self._paths[field][1]]
+                for place in flat:
+                    given[field][place] = top_level[place]
+        return given
+
+    def _categories(self, field: str, paths: Sequence[Path], required: bool) -> Any:
+        known = self._policy.known_values(field) if self._policy else ()
+        column = lists.categories(self.columns.first(paths), self.faults, self.name(field), known)
+        if required and "" in column.names:
+            why = "" if field == "proposed_action" else ", though every case of the history had it"
+            self.require(field, column.isin([""]), why)
+        return column
+
+    def _refuse_scores_off_scale(self, cases: Cases) -> None:
+        score = cases.column("label_score")
+        rows = np.flatnonzero((score < 0) | (score > 1))
+        segments = self._policy.segments.values() if self._policy else ()
+        if len(rows) and self._policy and any(each.scores_in_unit_interval for each in segments):
+            invalid = Gate(self._policy).reasons(cases.take(rows)) == BIT[Reason.INVALID_EVIDENCE]
+            cause = (
+                f"`{self.name('label_score')}` must be from 0 to 1, as the history's scores were"
+            )
+            for row in rows[invalid].tolist():
+                self.faults.setdefault(row, cause)
 
 
-def _field_text(values: list[Any]) -> Categories:
-    """A field's values as the text that a table of the same cases would hold."""
-    if not set(map(type, values)) <= {str}:
-        values = [
-            value if isinstance(value, str) else "" if value is None else json.dumps(value)
-            for value in values
-        ]
-    return Categories.of(values)
+def _classifier_actions(policy: Policy | None, actions: Sequence[str]) -> Sequence[str]:
+    return (policy and policy.classifier_actions) or actions
 
 
-def _salvage(record: bytes | None, event_type: Any) -> Any:
-    """An event with no evidence, if a bad record at least says which case it is about."""
-    if not record or record.lstrip()[:1] != b"{":
-        return None
-    try:
-        # This parser takes NaN and Infinity, which Python's own producers write.
-        document = json.loads(record)
-        case_id, action = document["case_id"], document.get("proposed_action")
-        case_id = str(msgspec.convert(case_id, CaseId))
-        case_id.encode()
-    except (ValueError, KeyError, RecursionError, msgspec.ValidationError):
-        return None
-    readable = (
-        isinstance(action, str) and len(action) <= MAX_TEXT_CHARACTERS and action.isprintable()
-    )
-    return event_type(case_id, action if readable else "", Evidence())
+def _paths(fields: Iterable[str], mapping: Mapping[str, str]) -> dict[str, list[Path]]:
+    """Where each field may be, in order."""
+    taken = {path for field in CASE_FIELDS if field in mapping for path in paths_of(field, mapping)}
+    paths = {}
+    for field in fields:
+        own = paths_of(field, mapping)
+        nested = [("evidence", *path) for path in own[:1] if field in NUMBER_RANGES]
+        if field in mapping or field not in NUMBER_RANGES:
+            paths[field] = own + nested
+        elif field == "probability":
+            paths[field] = nested + own
+        else:
+            paths[field] = [] if taken & {*own, *nested} and field in GRAPH_FIELDS else nested + own
+    return paths
+
+
+def _field_paths(field: str, mapping: Mapping[str, str]) -> list[Path]:
+    """A history's column matched loosely, so events may well have its name in another style."""
+    paths = paths_of(field, mapping)
+    if field not in mapping:
+        snake = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[ -]", "_", field).lower()
+        camel = re.sub(r"_(.)", lambda found: found[1].upper(), snake)
+        paths += [paths_of(name, NO_MAPPING)[0] for name in (snake, camel, snake.upper())]
+    return list(dict.fromkeys(paths))
+
+
+def _as_json(field: str, column: Floats) -> list[Any]:
+    absent = np.isnan(column)
+    if field != "n" and not absent.any():
+        return list(column.tolist())
+    values = column.astype(object)
+    if field == "n":
+        whole = (np.abs(column) < 2**53) & (column == np.floor(column))
+        values[whole] = column[whole].astype(np.int64)
+    values[absent] = None
+    return list(values.tolist())

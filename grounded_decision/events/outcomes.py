@@ -1,93 +1,222 @@
-"""Outcomes and heartbeats."""
+"""Outcomes and heartbeats, which share a topic."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
+from itertools import chain, compress
+from types import NoneType
+from typing import Any
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from grounded_decision.cases.table import (
-    Bools,
-    History,
-    Ints,
+from grounded_decision.cases import values as lists
+from grounded_decision.cases.classifier import flip_labels
+from grounded_decision.cases.hints import as_option
+from grounded_decision.cases.json_columns import is_all
+from grounded_decision.cases.mapping import NO_MAPPING, check_mapping
+from grounded_decision.cases.schema import HEARTBEAT_FIELDS, OUTCOME_FIELDS, outcome_field
+from grounded_decision.cases.spelling import truth
+from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
+from grounded_decision.cases.times import ordering_time_ms, time_ms
+from grounded_decision.errors import UserError
+from grounded_decision.events.reading import Reading, add_hints, suggest
+from grounded_decision.events.records import (
+    Envelope,
+    Record,
+    RecordColumns,
+    Values,
+    encode_records,
+    paths_of,
 )
-from grounded_decision.events.records import CaseId, Text, decode_each, encode_event
 
-
-class OutcomeEvent(msgspec.Struct, omit_defaults=True, gc=False):
-    """An outcome or a heartbeat, which share a topic."""
-
-    case_id: CaseId | None = None
-    action_was_correct: bool | None = None
-    timestamp: Text | None = None
-    heartbeat: bool = False
-    complete_through: Text | None = None
+_OPTION = "--outcome-fields"
+_FIELDS = (*OUTCOME_FIELDS, *HEARTBEAT_FIELDS)
+_SOURCE = re.compile(r"[A-Za-z0-9._-]{1,64}")
+_UNSTATED = 2**62
+_NOT_A_TIME = "is not a time; send ISO 8601 or Unix time"
 
 
 @dataclass(frozen=True, slots=True)
 class OutcomeBatch:
     case_ids: list[bytes]
+    # Where `is_label`, this is said of a classifier's first action, whichever was proposed.
     correct: Bools
+    is_label: Bools
+    # "" where an outcome has none.
+    outcome_ids: list[str]
     timestamp_ms: Ints
-    # The latest time through which a heartbeat vouches for the feed.
-    complete_through_ms: int | None
+    # The latest time through which each source vouches for its feed. One with no name is "".
+    heartbeats: dict[str, int]
     # The latest arrival of a valid outcome.
     last_arrival_ms: int
     faults: dict[int, str]
 
+    @property
+    def complete_through_ms(self) -> int | None:
+        return max(self.heartbeats.values(), default=None)
 
-_UNSTATED = 2**62
-_OUTCOME_DECODER = msgspec.json.Decoder(OutcomeEvent)
 
-
-def decode_outcomes(records: Sequence[bytes | None], arrival_ms: Ints) -> OutcomeBatch:
+def decode_outcomes(
+    values: Values,
+    arrival_ms: Ints,
+    *,
+    mapping: Mapping[str, str] = NO_MAPPING,
+    classifier: bool = False,
+    records: Sequence[Envelope] = (),
+) -> OutcomeBatch:
     """Reads any bytes without raising. No time in a record counts as later than its arrival."""
-    decoded, faults = decode_each(_OUTCOME_DECODER, records)
-    case_ids, correct, stated, heartbeats = [], [], [], {}
-    for position, event in enumerate(decoded):
-        if event is None:
-            continue
-        try:
-            if event.heartbeat:
-                heartbeats[position] = _time_ms(event.complete_through or "", "complete_through")
-                continue
-            if event.case_id is None:
-                raise ValueError("`case_id` is missing or null")
-            if event.action_was_correct is None:
-                raise ValueError("`action_was_correct` is missing or null; send true or false")
-            time = event.timestamp
-            stated.append(_UNSTATED if time is None else _time_ms(time, "timestamp"))
-        except ValueError as error:
-            faults[position] = str(error)
-            continue
-        case_ids.append(f"{event.case_id}".encode())
-        correct.append(event.action_was_correct)
-    arrivals = np.delete(arrival_ms, [*faults, *heartbeats])
+    read = _OutcomeReading(classifier, mapping, values, records)
+    add_hints(read, _OPTION)
+    heartbeats: dict[str, int] = {}
+    for place, (source, through_ms) in read.heartbeats.items():
+        through_ms = min(through_ms, int(arrival_ms[place]))
+        heartbeats[source] = max(through_ms, heartbeats.get(source, through_ms))
+    kept = np.ones(len(values), bool)
+    kept[[*read.faults, *read.heartbeats]] = False
+    chosen = kept.tolist()
     return OutcomeBatch(
-        case_ids,
-        np.array(correct, bool),
-        np.minimum(np.array(stated, np.int64), arrivals),
-        max((min(time, int(arrival_ms[at])) for at, time in heartbeats.items()), default=None),
-        int(arrivals.max(initial=0)),
-        faults,
+        list(map(str.encode, compress(read.ids, chosen))),
+        read.correct[kept],
+        read.is_label[kept],
+        list(compress(read.outcome_ids, chosen)),
+        np.minimum(read.stated_ms, arrival_ms)[kept],
+        heartbeats,
+        int(arrival_ms[kept].max(initial=0)),
+        read.faults,
     )
 
 
-def encode_outcomes(history: History) -> list[bytes]:
-    correct = (history.action_was_correct == 1).tolist()
-    return list(map(encode_event, map(OutcomeEvent, history.cases.case_ids.tolist(), correct)))
+def outcome_hint(
+    values: Values,
+    *,
+    mapping: Mapping[str, str] = NO_MAPPING,
+    classifier: bool = False,
+    records: Sequence[Envelope] = (),
+) -> str | None:
+    """The option under which most of these records are read, if they need one and it is clear."""
+    found = suggest(_OutcomeReading(classifier, mapping, values, records))
+    return as_option(_OPTION, found) if found else None
 
 
-def encode_heartbeat(complete_through: datetime) -> bytes:
-    return encode_event(OutcomeEvent(heartbeat=True, complete_through=complete_through.isoformat()))
+def check_outcome_mapping(mapping: Mapping[str, str], classifier: bool) -> None:
+    needed = ["case_id", *(() if classifier else ["action_was_correct"])]
+    check_mapping(mapping, _FIELDS, needed, _OPTION)
+    if mapping.get("label") and not classifier:
+        raise UserError(f"{_OPTION} maps label, which only a classifier has. Give --actions too.")
 
 
-def _time_ms(text: str, field: str) -> int:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError(f"`{field}` is not an ISO 8601 time") from None
-    if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=UTC)
-    return round(moment.timestamp() * 1000)
+def encode_outcomes(
+    history: History, mapping: Mapping[str, str] = NO_MAPPING, actions: Sequence[str] = ()
+) -> list[Record]:
+    """As labels, given a classifier's `actions`, unless the mapping has the other field instead."""
+    case_ids, truths = history.cases.case_ids.tolist(), history.action_was_correct
+    field = _truth_field(bool(actions), mapping)
+    if field == "label":
+        truths = flip_labels(truths, history.cases, actions)
+    return _records({"case_id": case_ids, field: (truths == 1).tolist()}, mapping, case_ids)
+
+
+def encode_heartbeat(
+    complete_through: datetime, mapping: Mapping[str, str] = NO_MAPPING, source: str = ""
+) -> Record:
+    values = [True], [complete_through.isoformat()], [source or None]
+    return _records(dict(zip(HEARTBEAT_FIELDS, values, strict=True)), mapping, [None])[0]
+
+
+class _OutcomeReading(Reading):
+    def __init__(
+        self,
+        classifier: bool,
+        mapping: Mapping[str, str],
+        values: Values,
+        records: Sequence[Envelope],
+    ) -> None:
+        self._classifier = classifier
+        taken = set(mapping.values())
+        self._paths = {
+            field: paths_of(field, mapping) if field in mapping or field not in taken else []
+            for field in _FIELDS
+        }
+        columns = RecordColumns(chain(*self._paths.values()), values, records)
+        super().__init__(mapping, columns, ("timestamp", "outcome_id"))
+
+        is_outcome = self._truths("heartbeat", True) != 1
+        self.heartbeats = self._heartbeats(np.flatnonzero(~is_outcome).tolist())
+        self.ids = self.case_ids(self._paths["case_id"], is_outcome)
+        correct = self._truths("action_was_correct", is_outcome)
+        self.is_label = is_outcome & (correct == UNKNOWN)
+        label = self._truths("label", self.is_label & classifier)
+        self.correct = np.where(self.is_label, label == 0, correct == 1)
+        if not classifier:
+            why = "; send true or false, or give --actions if this is a classifier's `label`"
+            self.require("action_was_correct", self.is_label & (label != UNKNOWN), why)
+        absent = self.is_label & (label == UNKNOWN)
+        self.require(_truth_field(classifier, mapping), absent, "; send true or false")
+        self.stated_ms = self._times(is_outcome)
+        # An outcome is worth more than its id, so one that cannot be read counts as none.
+        self.outcome_ids = lists.ids(self._column("outcome_id"), {}, "outcome_id")
+
+    def again(self, mapping: Mapping[str, str], places: list[int]) -> Reading:
+        return _OutcomeReading(self._classifier, mapping, *self.columns.take(places))
+
+    def _column(self, field: str) -> list[Any]:
+        return self.columns.first(self._paths[field])
+
+    def _truths(self, field: str, matters: Bools | bool) -> NDArray[np.int8]:
+        values = self._column(field)
+        if is_all(values, None):
+            return np.full(len(values), UNKNOWN, np.int8)
+        if not set(map(type, values)) <= {bool, NoneType}:
+            given, values = values, list(map(truth, values))
+            pairs = zip(given, values, strict=True)
+            unread = np.array([value is None and raw not in (None, "") for raw, value in pairs])
+            for place in np.flatnonzero(unread & matters).tolist():
+                self.faults.setdefault(place, f"`{self.name(field)}` is not true or false")
+        return np.fromiter(map({None: UNKNOWN, False: 0, True: 1}.get, values), np.int8)
+
+    def _times(self, is_outcome: Bools) -> Ints:
+        values = self._column("timestamp")
+        if is_all(values, None):
+            return np.full(len(values), _UNSTATED)
+        stated = []
+        for place, value in enumerate(values):
+            try:
+                stated.append(ordering_time_ms(value) or _UNSTATED)
+            except ValueError:
+                stated.append(_UNSTATED)
+                if is_outcome[place]:
+                    self.faults.setdefault(place, f"`{self.name('timestamp')}` {_NOT_A_TIME}")
+        return np.array(stated, np.int64)
+
+    def _heartbeats(self, places: list[int]) -> dict[int, tuple[str, int]]:
+        if not places:
+            return {}
+        times, found = self._column("complete_through"), {}
+        faults: lists.Faults = {}
+        sources = self._column("source")
+        sources = lists.ids([sources[place] for place in places], faults, "source")
+        for row, (place, source) in enumerate(zip(places, sources, strict=True)):
+            if row in faults or (source and not _SOURCE.fullmatch(source)):
+                cause = "must be up to 64 letters, digits, dots, hyphens and underscores"
+                self.faults.setdefault(place, f"`{self.name('source')}` {cause}")
+            try:
+                found[place] = source, time_ms(times[place])
+            except ValueError:
+                self.faults.setdefault(place, f"`{self.name('complete_through')}` {_NOT_A_TIME}")
+        return {place: each for place, each in found.items() if place not in self.faults}
+
+
+def _truth_field(classifier: bool, mapping: Mapping[str, str]) -> str:
+    """The one that this feed is expected to send."""
+    mapped = [field for field in ("label", "action_was_correct") if mapping.get(field)]
+    as_label = mapped[:1] != ["action_was_correct"] and mapping.get("label") != ""
+    return outcome_field(classifier and as_label)
+
+
+def _records(
+    columns: Mapping[str, Sequence[Any]], mapping: Mapping[str, str], keys: Sequence[str | None]
+) -> list[Record]:
+    placed = {path: columns[field] for field in columns for path in paths_of(field, mapping)[:1]}
+    return encode_records(placed, keys)

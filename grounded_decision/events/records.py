@@ -1,20 +1,27 @@
-"""Reading any bytes as JSON within the stated limits, and naming what is not."""
+"""Kafka records as columns, within the stated limits, and columns as records."""
 
 import re
-from collections.abc import Sequence
-from itertools import accumulate
-from typing import Annotated, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import accumulate, repeat
+from typing import Any, NamedTuple, Protocol, cast
 
 import msgspec
 
+from grounded_decision.cases.json_columns import JsonColumns, parse_object
+from grounded_decision.cases.mapping import (
+    HEADER,
+    KEY,
+    Path,
+    leaves,
+    parse_path,
+    place_at,
+    value_at,
+)
+from grounded_decision.cases.spelling import spell
+
 MAX_RECORD_BYTES = 256 * 1024
 MAX_NESTING = 200
-MAX_TEXT_CHARACTERS = 512
-Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARACTERS)]
-Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_TEXT_CHARACTERS)]
-Whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-# A whole number is read as its text, as in a history.
-CaseId = Name | Whole
 _MAGIC = (
     (b"Obj\x01", "an Avro container file"),
     (b"\x1f\x8b", "gzip inside the record; compress on the producer instead"),
@@ -23,29 +30,101 @@ _MAGIC = (
 )
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_Event = TypeVar("_Event")
-encode_event = msgspec.json.Encoder().encode
+_PLAIN_TEXT = bytes(set(range(32, 127)) - set(b'"{'))
+encode_event = msgspec.json.Encoder(decimal_format="number").encode
+
+Values = Sequence[bytes | None]
 
 
-def decode_each(
-    decoder: msgspec.json.Decoder[_Event], records: Sequence[bytes | None]
-) -> tuple[list[_Event | None], dict[int, str]]:
-    decode = decoder.decode
-    decoded: list[_Event | None] = []
-    faults = {}
-    for record in records:
+class Envelope(Protocol):
+    """What a record has beside its value."""
+
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+
+
+class Record(NamedTuple):
+    key: bytes | None
+    value: bytes
+    headers: Sequence[tuple[str, bytes]] = ()
+
+
+class RecordColumns:
+    """Paths in the values, keys and headers of some records."""
+
+    def __init__(self, paths: Iterable[Path], values: Values, records: Sequence[Envelope]) -> None:
+        self._records = records or [Record(None, b"")] * len(values)
+        present = values if all(values) else [each or b"{}" for each in values]
+        self.values = cast("Sequence[bytes]", present)
+        self._json = JsonColumns(tuple(filter(is_in_value, paths)), self.values)
+        # Why a record cannot be read, by its place.
+        self.faults = self._json.faults
+        # Shorter records cannot both close their brackets and pass a limit.
+        if self.values is not values or max(map(len, self.values), default=0) > 2 * MAX_NESTING:
+            self.faults |= {
+                place: why for place, each in enumerate(values) if (why := _excess(each))
+            }
+        for place in self.faults:
+            if looks_like := name_format(values[place] or b""):
+                self.faults[place] = f"not plain JSON: {looks_like}"
+
+    def __getitem__(self, path: Path) -> list[Any]:
+        return self._json[path] if is_in_value(path) else self._beside(path)
+
+    def first(self, paths: Sequence[Path]) -> list[Any]:
+        """For each record, the first of these paths that has a value."""
+        column = self[paths[0]] if paths else [None] * len(self.values)
+        for path in paths[1:]:
+            if None not in column:
+                break
+            pairs = zip(column, self[path], strict=True)
+            column = [other if value is None else value for value, other in pairs]
+        return column
+
+    def take(self, places: Sequence[int]) -> tuple[Values, Sequence[Envelope]]:
+        return [self.values[at] for at in places], [self._records[at] for at in places]
+
+    def whole(self, place: int) -> dict[str, Any]:
         try:
-            if not record:
-                raise ValueError("the record has no value")
-            # Shorter records cannot both close their brackets and pass a limit.
-            if len(record) > 2 * MAX_NESTING:
-                _check_limits(record)
-            decoded.append(decode(record))
-        except (msgspec.DecodeError, ValueError) as error:
-            looks_like = name_format(record or b"")
-            faults[len(decoded)] = f"not plain JSON: {looks_like}" if looks_like else str(error)
-            decoded.append(None)
-    return decoded, faults
+            return parse_object(self.values[place])
+        except ValueError:
+            return {}
+
+    def sample(self, places: Iterable[int]) -> dict[Path, list[Any]]:
+        """All that these records hold, to suggest a mapping from."""
+        found: dict[Path, list[Any]] = {}
+        for place in places:
+            record = self._records[place]
+            headers = {name: _from_bytes(value) for name, value in record.headers}
+            beside = {KEY: _from_bytes(record.key), HEADER: headers}
+            for path, value in leaves(self.whole(place) | beside):
+                found.setdefault(path, []).append(value)
+        return found
+
+    def _beside(self, path: Path) -> list[Any]:
+        if path[0] == KEY:
+            data = [record.key for record in self._records]
+        else:
+            data = [dict(record.headers).get(path[-1]) for record in self._records]
+        inner = path[1:] if path[0] == KEY else ()
+        with suppress(TypeError):
+            joined = b"".join(data)  # type: ignore[arg-type]
+            if not inner and not joined.translate(None, _PLAIN_TEXT):
+                return list(map(bytes.decode, data))  # type: ignore[arg-type]
+        return [value_at(_from_bytes(each), inner) for each in data]
+
+
+def paths_of(field: str, mapping: Mapping[str, str]) -> list[Path]:
+    """Where the mapping puts a field. A name with dots may also be one name."""
+    text = mapping.get(field, field)
+    path = parse_path(text)
+    return [path, (text,)] if len(path) > 1 and is_in_value(path) else [path] * bool(text)
+
+
+def is_in_value(path: Path) -> bool:
+    return path[0] not in (KEY, HEADER)
 
 
 def name_format(record: bytes) -> str | None:
@@ -56,11 +135,58 @@ def name_format(record: bytes) -> str | None:
     return next((name for magic, name in _MAGIC if record.startswith(magic)), None)
 
 
-def _check_limits(record: bytes) -> None:
+def encode_records(
+    columns: Mapping[Path, Sequence[Any]], keys: Sequence[str | None]
+) -> list[Record]:
+    """A record for each row, with `keys` for keys unless a path leads into them."""
+    inside = {path: column for path, column in columns.items() if is_in_value(path)}
+    values = map(encode_event, _objects(inside) if inside else repeat({}))
+    in_key = {path[1:]: column for path, column in columns.items() if path[0] == KEY}
+    if in_key:
+        keys = in_key[()] if () in in_key else [encode_event(k).decode() for k in _objects(in_key)]
+    named = {path[-1]: column for path, column in columns.items() if path[0] == HEADER}
+    headers: Iterable[Any] = repeat(())
+    if named:
+        headers = (
+            [(name, spell(value).encode()) for name, value in zip(named, row, strict=True)]
+            for row in zip(*named.values(), strict=True)
+        )
+    return list(map(Record, [spell(key).encode() or None for key in keys], values, headers))
+
+
+def _objects(columns: Mapping[Path, Sequence[Any]]) -> Iterable[Any]:
+    """Each row as nested objects, without its Nones."""
+    tree: dict[str, Any] = {}
+    for path, column in columns.items():
+        place_at(tree, path, column)
+
+    def build(node: dict[str, Any]) -> Iterable[Any]:
+        inner = (build(each) if isinstance(each, dict) else each for each in node.values())
+        for row in zip(*inner, strict=True):
+            yield {name: value for name, value in zip(node, row, strict=True) if value is not None}
+
+    return build(tree)
+
+
+def _from_bytes(data: bytes | None) -> Any:
+    """A key or a header as text, or as JSON if it is a quoted string or an object."""
+    if data and data[:1] in b'"{' and len(data) <= MAX_RECORD_BYTES:
+        with suppress(msgspec.DecodeError, ValueError, RecursionError):
+            return msgspec.json.decode(data)
+    if data is None or (text := data.decode(errors="surrogateescape")).isprintable():
+        return text if data else None
+    # Other bytes have no spelling that the same id would have elsewhere.
+    return spell(data) if len(data) == 16 else None
+
+
+def _excess(record: bytes | None) -> str | None:
+    if not record:
+        return "the record has no value"
     if len(record) > MAX_RECORD_BYTES:
-        raise ValueError(f"the record has {len(record)} bytes; the limit is {MAX_RECORD_BYTES}")
-    if record.count(b"[") + record.count(b"{") > MAX_NESTING:
+        return f"the record has {len(record)} bytes; the limit is {MAX_RECORD_BYTES}"
+    if len(record) > 2 * MAX_NESTING and record.count(b"[") + record.count(b"{") > MAX_NESTING:
         brackets = _JSON_STRING.sub(b"", record).translate(None, _NOT_BRACKETS)
         depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
         if any(depth > MAX_NESTING for depth in depths):
-            raise ValueError(f"the record is nested more than {MAX_NESTING} levels deep")
+            return f"the record is nested more than {MAX_NESTING} levels deep"
+    return None

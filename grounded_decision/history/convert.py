@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from grounded_decision.cases.schema import EVIDENCE_FIELDS, RANGES
 from grounded_decision.cases.table import (
-    EVIDENCE_FIELDS,
     NO_TIME,
     UNKNOWN,
     Bools,
@@ -21,7 +21,6 @@ from grounded_decision.errors import UserError
 from grounded_decision.events import MAX_TEXT_CHARACTERS
 from grounded_decision.history import cells
 from grounded_decision.history.layout import FAULT, LINE, Layout, RowError, extra_key, shown
-from grounded_decision.policy.checks import RANGES
 
 
 @dataclass

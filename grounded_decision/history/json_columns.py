@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from grounded_decision.cases.table import EVIDENCE_FIELDS
-from grounded_decision.floats import floats
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
+from grounded_decision.cases.spelling import spell
+from grounded_decision.cases.values import floats
 from grounded_decision.history.layout import OUTCOME_FIELDS, Column
 
 # Few enough objects that they stay in the processor's cache while each field is read in turn.
@@ -22,7 +23,7 @@ def as_text(value: Any) -> str | None:
     """A JSON value as the worker spells it."""
     if value is None or type(value) is str:
         return value
-    return str(value) if type(value) is int else json.dumps(value)
+    return json.dumps(value) if isinstance(value, dict | list) else spell(value)
 
 
 class ColumnDecoder:
@@ -63,7 +64,7 @@ class ColumnDecoder:
             for key, gathered in table.items():
                 values = found[self._columns[key]]
                 if kinds[key] is float:
-                    gathered.append(floats(values))
+                    gathered.append(floats(list(values)))
                 else:
                     gathered += map(as_text, values) if kinds[key] is Any else values
         return pl.DataFrame([_series(key, table[key], kind) for key, kind in kinds.items()])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from grounded_decision.cases.table import EVIDENCE_FIELDS
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
 from grounded_decision.errors import UserError
 from grounded_decision.history.blocks import Block
 from grounded_decision.history.json_columns import ColumnDecoder, as_text

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from grounded_decision.cases.field_names import check_known_when_decided, spelling
-from grounded_decision.cases.table import EVIDENCE_FIELDS
+from grounded_decision.cases.mapping import check_known_when_decided, loosely
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
 from grounded_decision.errors import UserError
 
 CASE_FIELDS = ("case_id", "proposed_action", *EVIDENCE_FIELDS)
@@ -67,23 +67,23 @@ class Layout:
     @cached_property
     def sought(self) -> list[str]:
         """The wanted fields, less those mapped to nothing and those whose name another took."""
-        taken = {spelling(name) for field, name in self.renamed.items() if field in HISTORY_FIELDS}
+        taken = {loosely(name) for field, name in self.renamed.items() if field in HISTORY_FIELDS}
         return [
             field
             for field in self.wanted
-            if field in self.required or self.renamed.get(field, spelling(field) not in taken)
+            if field in self.required or self.renamed.get(field, loosely(field) not in taken)
         ]
 
     def candidates(self, columns: Sequence[Column]) -> dict[str, list[int]]:
         """For each frame column, the places in `columns` that could supply it."""
         places: dict[str, list[int]] = {}
         for place, column in enumerate(columns):
-            places.setdefault(spelling(".".join(column)), []).append(place)
+            places.setdefault(loosely(".".join(column)), []).append(place)
         # Where evidence is nested, a top-level `n` is some other field of the user's.
-        nested = any(f"evidence.{spelling(field)}" in places for field in EVIDENCE_FIELDS)
+        nested = any(f"evidence.{loosely(field)}" in places for field in EVIDENCE_FIELDS)
         found = {}
         for key, field in self._fields().items():
-            name = spelling(self.renamed.get(field, field))
+            name = loosely(self.renamed.get(field, field))
             if field in self.renamed:
                 found[key] = places.get(name) or places.get(f"evidence.{name}", [])
             elif nested and key in EVIDENCE_FIELDS:

@@ -5,7 +5,8 @@ import unicodedata
 import numpy as np
 
 from grounded_decision.cases.ids import repeats
-from grounded_decision.cases.table import EVIDENCE_FIELDS, Categories, History, Ints
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
+from grounded_decision.cases.table import Categories, History, Ints
 from grounded_decision.history.layout import RowError, shown
 
 # A column with more values than this holds ids, which may well differ by case alone.

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from grounded_decision.atomic import atomic_output
-from grounded_decision.cases.table import EVIDENCE_FIELDS, NO_TIME, UNKNOWN, Categories, History
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
+from grounded_decision.cases.table import NO_TIME, UNKNOWN, Categories, History
 from grounded_decision.errors import UserError
 from grounded_decision.history.cells import protected
 from grounded_decision.history.layout import HISTORY_FIELDS, TIME_FIELDS

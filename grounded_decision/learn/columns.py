@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases.field_names import check_known_when_decided
 from grounded_decision.cases.ids import repeats, seal_as_distinct
+from grounded_decision.cases.mapping import check_known_when_decided
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
 from grounded_decision.cases.table import (
-    EVIDENCE_FIELDS,
     NO_TIME,
     UNKNOWN,
     Cases,

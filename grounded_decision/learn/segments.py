@@ -5,9 +5,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from grounded_decision.cases.field_names import check_known_when_decided
 from grounded_decision.cases.ids import repeats
+from grounded_decision.cases.mapping import check_known_when_decided
 from grounded_decision.cases.table import Categories, History, Ints
+from grounded_decision.cases.values import could_be_float32
 from grounded_decision.errors import UserError
 from grounded_decision.learn.calibration import MAX_SCORES
 from grounded_decision.learn.findings import Finding
@@ -53,6 +54,15 @@ def policy_run(
         )
         for name, rows in segments.items()
     }
+    required = tuple(
+        name
+        for name, column in history.cases.fields.items()
+        if name in (segment_by, cluster_by) and not column.isin([""]).any()
+    )
+    for name, run in runs.items():
+        actions = history.classifier_actions
+        learned = replace(run.learned, classifier_actions=actions, required_fields=required)
+        runs[name] = replace(run, learned=learned)
     policy = Policy({name: run.learned for name, run in runs.items()}, segment_by)
     if (size := len(policy.to_json())) > MAX_WRITTEN_BYTES:
         raise UserError(
@@ -144,6 +154,8 @@ def _segment_run(
         score_budget=MAX_SCORES // segment_count,
         prior=prior,
     )
+    if could_be_float32(history.cases.column("label_score")):
+        run = replace(run, learned=replace(run.learned, float32_scores=True))
     if cluster_by is None:
         return run
     warnings = run.learned.warnings

@@ -5,25 +5,12 @@ one case and a batch cannot disagree. NaN stands for an absent input.
 """
 
 import math
-import sys
+import struct
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 # A float or a bool, or an array of them.
 Values: TypeAlias = Any
-
-_LARGEST = sys.float_info.max
-
-# The closed range of each evidence field. Infinities lie outside all of them.
-RANGES = {
-    "label_score": (-_LARGEST, _LARGEST),
-    "n": (0.0, _LARGEST),
-    "degree": (0.0, _LARGEST),
-    "lambda_hat": (-1.0, 1.0),
-    "p_hat": (0.0, 1.0),
-    "p_threshold": (0.0, 1.0),
-    "support": (0.0, 1.0),
-}
 
 # Margins that let every case through, and none in practice.
 MARGIN_OFF = -2.0
@@ -69,6 +56,15 @@ def highest_usual_score(sorted_scores: Sequence[float], alpha: float) -> float:
     if needed == 0:
         return math.inf
     return sorted_scores[count - needed] if needed <= count else -math.inf
+
+
+def top_of_float32(score: float) -> float:
+    """The highest number that is the same float32, which bounds every way of printing that."""
+    if not 0 < abs(score) < 1e38:
+        return score
+    (bits,) = struct.unpack("i", struct.pack("f", score))
+    single, above = struct.unpack("2f", struct.pack("2i", bits, bits + (1 if bits >= 0 else -1)))
+    return max(score, math.nextafter((single + above) / 2, -math.inf)) if single else score
 
 
 def is_supported(support: Values, minimum: Values, may_be_absent: Values) -> Values:

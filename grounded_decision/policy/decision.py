@@ -8,9 +8,9 @@ from functools import cache
 from operator import attrgetter
 from typing import Self
 
+from grounded_decision.cases.schema import RANGES
 from grounded_decision.errors import UserError
 from grounded_decision.policy.checks import (
-    RANGES,
     conformal_p_value,
     evidence_strength,
     is_clear_of_line,

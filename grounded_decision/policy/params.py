@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from numbers import Real
 from typing import Any, Literal, Self, TypedDict
 
 import msgspec
 
+from grounded_decision.cases.schema import RANGES
 from grounded_decision.errors import UserError
 from grounded_decision.policy import params_format
-from grounded_decision.policy.checks import RANGES, highest_usual_score
+from grounded_decision.policy.checks import highest_usual_score, top_of_float32
 from grounded_decision.policy.decision import (
     DEFAULT_LIMITS,
     Calibration,
@@ -79,6 +81,12 @@ class LearnedParameters:
     scores_in_unit_interval: bool = False
     # The highest score that was tested. A higher one is an unusual case, whatever the alpha.
     highest_score: float | None = None
+    # No two scores of the history were the same float32, so all prints of one decide alike.
+    float32_scores: bool = False
+    # For a classifier, whose cases give a probability in place of an action and a score.
+    classifier_actions: tuple[str, ...] = ()
+    # The fields to segment or cluster by that every case of the history had.
+    required_fields: tuple[str, ...] = ()
 
     target: RiskTarget
     grid: ParameterGrid
@@ -117,6 +125,8 @@ class LearnedParameters:
         # Without its scores an action would pass the unusual-case check whatever its own score.
         if lost := set(self.known_actions) - set(self.calibration_scores):
             raise UserError(f"calibration_scores lacks the known action {min(lost)!r}")
+        if not len(self.classifier_actions) == len(set(self.classifier_actions) - {""}) <= 2:
+            raise UserError("classifier_actions must be one action or two different ones")
         if self.significance is not None and not 0 <= self.significance < 1:
             raise UserError(f"significance must lie in [0, 1), not {self.significance}")
         counts: dict[str, Any] = {name: getattr(self, name) or 0 for name in _COUNTS}
@@ -152,6 +162,10 @@ class LearnedParameters:
         scores = self.calibration(action)
         return min(highest_usual_score(scores, self.conformal_alpha), scores.highest)
 
+    def highest_passing(self, action: str) -> float:
+        """The cut-off, in whichever way it may be printed."""
+        return top_of_float32(self.cutoff(action)) if self.float32_scores else self.cutoff(action)
+
     def limits(self, base: Limits = DEFAULT_LIMITS) -> Limits:
         """The learned settings, for `decide`. Of `base`, only `require_support=True` is kept."""
         return replace(self._limits, require_support=True) if base.require_support else self._limits
@@ -164,13 +178,17 @@ class LearnedParameters:
             line is None or (not isinstance(line, str) and 0 <= line <= 1)
         ):
             line = self.decision_line
+        score = evidence.label_score
+        if self.float32_scores and isinstance(score, Real) and score <= self.score_range[1]:
+            cutoff, highest = self._last_passing.get(proposed_action, (0.0, 0.0))
+            score = cutoff if cutoff < score <= highest else score
         return EvidenceSnapshot(
             evidence.n,
             evidence.degree,
             evidence.lambda_hat,
             evidence.p_hat,
             line,
-            evidence.label_score,
+            score,
             evidence.support,
             self.calibration(proposed_action),
         )
@@ -203,6 +221,10 @@ class LearnedParameters:
             self.minimum_support,
             self.require_support,
         )
+
+    @cached_property
+    def _last_passing(self) -> dict[str, tuple[float, float]]:
+        return {each: (self.cutoff(each), self.highest_passing(each)) for each in self.actions}
 
     @cached_property
     def _calibrations(self) -> tuple[dict[str, Calibration], Calibration]:

@@ -1,8 +1,8 @@
 """A whole params.json: one certificate for each segment."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +10,8 @@ from typing import Any, Self
 import msgspec
 
 from grounded_decision.atomic import write_atomically
-from grounded_decision.cases.field_names import check_known_when_decided
+from grounded_decision.cases.mapping import check_known_when_decided
+from grounded_decision.cases.spelling import spell_name
 from grounded_decision.errors import UserError
 from grounded_decision.policy import params_format
 from grounded_decision.policy.decision import Decision, EvidenceSnapshot, decide
@@ -19,6 +20,8 @@ from grounded_decision.policy.target import RiskTarget
 from grounded_decision.reasons import Reason, Verdict
 
 MAX_SEGMENTS = 64
+# These describe the app's events, so a segment that is learned again takes them over.
+_OF_THE_EVENTS = ("classifier_actions", "required_fields")
 
 
 class _Segment(msgspec.Struct):
@@ -46,7 +49,7 @@ class Policy:
             raise UserError(f"there must be 1 to {MAX_SEGMENTS} segments, not {len(self.segments)}")
         clusters = (learned.cluster_by for learned in self.segments.values())
         check_known_when_decided([self.segment_by, *clusters])
-        for name in ("target", "cluster_by"):
+        for name in ("target", "cluster_by", *_OF_THE_EVENTS):
             if len({getattr(learned, name) for learned in self.segments.values()}) > 1:
                 raise UserError(f"all segments must have the same {name}")
 
@@ -65,15 +68,33 @@ class Policy:
         return next(iter(self.segments.values())).cluster_by
 
     @property
+    def classifier_actions(self) -> tuple[str, ...]:
+        return next(iter(self.segments.values())).classifier_actions
+
+    @property
+    def required_fields(self) -> tuple[str, ...]:
+        return next(iter(self.segments.values())).required_fields
+
+    @property
     def certified(self) -> bool:
         """Whether any segment can act."""
         return any(learned.certified for learned in self.segments.values())
 
     @property
     def field_names(self) -> tuple[str, ...]:
-        """The top-level fields to read from each case, besides its action."""
+        """The fields to read from each case, besides its action."""
         names = dict.fromkeys((self.segment_by, self.cluster_by))
         return tuple(name for name in names if name and name != "proposed_action")
+
+    def known_values(self, field: str) -> Collection[str]:
+        """The actions or the segments, as these params spell them."""
+        if field == self.segment_by:
+            return self.segments.keys()
+        return self._actions if field == "proposed_action" else ()
+
+    @cached_property
+    def _actions(self) -> frozenset[str]:
+        return frozenset(action for each in self.segments.values() for action in each.actions)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -88,19 +109,26 @@ class Policy:
         """A copy with one segment replaced. None can be added: their number set the level."""
         if name not in self.segments:
             raise UserError(f"these params have no segment {name!r}")
+        kept = {key: getattr(self, key) or getattr(learned, key) for key in _OF_THE_EVENTS}
+        if any(getattr(learned, key) != value for key, value in kept.items()):
+            learned = replace(learned, **kept)
         return Policy({**self.segments, name: learned}, self.segment_by)
 
     def decide(
-        self, evidence: EvidenceSnapshot, proposed_action: str, segment: str = ""
+        self, evidence: EvidenceSnapshot, proposed_action: str, segment: object = ""
     ) -> Decision:
         """Decide one case as the worker would. `segment` is its value of `segment_by`."""
+        proposed_action = spell_name(proposed_action, self.known_values("proposed_action"))
         if self.segment_by is None:
             segment = ""
         elif self.segment_by == "proposed_action":
             segment = proposed_action
-        learned = self.segments.get(segment)
+        name = spell_name(segment, self.segments)
+        learned = self.segments.get(name)
         if learned is None:
-            decision, refusal = decide(evidence), Reason.UNKNOWN_SEGMENT
+            lacking = not name and self.segment_by in self.required_fields
+            refusal = Reason.INVALID_EVIDENCE if lacking else Reason.UNKNOWN_SEGMENT
+            decision = decide(evidence)
         else:
             decision = decide(learned.apply(evidence, proposed_action), learned.limits())
             if self.segment_by is None or learned.certified:

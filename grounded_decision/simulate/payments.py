@@ -2,15 +2,8 @@
 
 import numpy as np
 
-from grounded_decision.cases.table import (
-    EVIDENCE_FIELDS,
-    NO_TIME,
-    Cases,
-    Categories,
-    Floats,
-    History,
-    Ints,
-)
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
+from grounded_decision.cases.table import NO_TIME, Cases, Categories, Floats, History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.simulate.accounts import COUNTRIES, NO_RING, Accounts, accounts
 

@@ -7,15 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from grounded_decision.cases.table import (
-    EVIDENCE_FIELDS,
-    NO_TIME,
-    UNKNOWN,
-    Cases,
-    Categories,
-    History,
-    strings,
-)
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
+from grounded_decision.cases.table import NO_TIME, UNKNOWN, Cases, Categories, History, strings
 from grounded_decision.gate import Gate
 from grounded_decision.history import read_history
 from grounded_decision.learn.segments import learn_policy

@@ -57,3 +57,7 @@ def outcome(case_id, correct=True, timestamp=None):
 
 def heartbeat():
     return {"heartbeat": True, "complete_through": datetime.now(UTC).isoformat()}
+
+
+def as_values(*events):
+    return [event if isinstance(event, bytes) else json.dumps(event).encode() for event in events]

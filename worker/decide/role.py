@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from grounded_decision.cases.table import Ints
-from grounded_decision.events import EvidenceBatch, decode_evidence, encode_decisions
-from grounded_decision.loop.decide.decider import INVALID, Decided, Decider
+from grounded_decision.events import decode_evidence, encode_decisions
+from grounded_decision.loop.decide.decider import Decided, Decider
 from grounded_decision.reasons import reasons_in
 from worker.kafka.client.batch import Batch
 from worker.runtime.clock import now_ms
@@ -49,7 +49,7 @@ class DecideRole(Role):
         records = batch.records_of(self.names.evidence)
         values, unframing_faults = await self.context.json_of(records)
         policy, decided_at_ms = self.context.control.state.policy, now_ms()
-        read = decode_evidence(values, policy.field_names if policy else ())
+        read = decode_evidence(values, policy)
         sent_at_ms = np.array([record.timestamp for record in records], np.int64)[read.positions]
         max_age_ms = self.config.max_evidence_age_ms
         stale = None if max_age_ms is None else decided_at_ms - sent_at_ms > max_age_ms
@@ -69,7 +69,7 @@ class DecideRole(Role):
             partition = source.partition % self.config.partition_counts[topic]
             outbox.extend(topic, partition, keys[rows], decisions[rows])
         self._ledger.add(outbox, decided.entries)
-        faults = _faults(read, decided) | unframing_faults
+        faults = read.faults | unframing_faults
         for source, record, cause in batch.locate(self.names.evidence, faults):
             add_dead_letter(outbox, self.config, source, record, cause)
 
@@ -88,15 +88,3 @@ class DecideRole(Role):
         for cell in np.flatnonzero(cells).tolist():
             name = "segment_holds" if cell % 2 else "segment_acts"
             counted[name, segments[cell // 2]] += int(cells[cell])
-
-
-def _faults(read: EvidenceBatch, decided: Decided) -> dict[int, str]:
-    """Records that could not be read, and those whose numbers the gate refused."""
-    refused = np.flatnonzero(decided.reasons == INVALID).tolist()
-    causes = {
-        int(read.positions[row]): "`evidence.label_score` is missing or null"
-        if read.evidence[row].label_score is None
-        else "a number in `evidence` is outside the range of its field"
-        for row in refused
-    }
-    return causes | read.faults

@@ -90,7 +90,7 @@ async def resend(
     letters, problems = _read(path)
     control = await read_control(connection, names)
     names = names.as_logged(control.topics)
-    fields = control.policy.field_names if control.policy else ()
+    policy = control.policy
     for number, letter in letters.items():
         if problem := _unsendable(letter, names):
             problems[number] = problem
@@ -106,7 +106,7 @@ async def resend(
                 continue
             values, unread = await as_json([_value(letters[number]) for number in own], registry)
             is_evidence = topic == names.evidence
-            faults = evidence_faults(values, fields) if is_evidence else outcome_faults(values)
+            faults = evidence_faults(values, policy) if is_evidence else outcome_faults(values)
             partitions = await producer.partitions_for(topic)
             for position, number in enumerate(own):
                 if cause := unread.get(position) or faults.get(position):

@@ -252,7 +252,7 @@ class _Doctor:
         raw = [record.value async for record in read_topic(self._connection, topic, last=last)]
         values, unread = await as_json(raw, self._registry)
         if role == "evidence":
-            faults = evidence_faults(values, policy.field_names if policy else ())
+            faults = evidence_faults(values, policy)
         else:
             faults = outcome_faults(values) if role == "outcomes" else decision_faults(values)
         yield judge_sample(topic, values, faults | unread)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from aiokafka import AIOKafkaProducer
 
 from grounded_decision.cases.table import UNKNOWN, History, Strings
-from grounded_decision.events import encode_evidence, encode_heartbeat, encode_outcomes
+from grounded_decision.events import Record, encode_evidence, encode_heartbeat, encode_outcomes
 from grounded_decision.loop.records.ledger import by_partition
 from grounded_decision.loop.records.table import pick
 from worker.kafka.admin import topics
@@ -82,7 +82,7 @@ async def play(
             await delivered(await outbox.enqueue(producer, {}))
             if now - heartbeat_at >= _HEARTBEAT_EVERY_S or outcomes == len(history):
                 await producer.send_and_wait(
-                    names.outcomes, encode_heartbeat(wall_time), partition=0
+                    names.outcomes, encode_heartbeat(wall_time).value, partition=0
                 )
                 heartbeat_at = now
             on_progress(cases)
@@ -91,8 +91,9 @@ async def play(
 
 
 async def _spread(
-    producer: AIOKafkaProducer, outbox: Outbox, topic: str, case_ids: Strings, values: list[bytes]
+    producer: AIOKafkaProducer, outbox: Outbox, topic: str, case_ids: Strings, records: list[Record]
 ) -> None:
+    values = [record.value for record in records]
     keys = list(map(str.encode, case_ids.tolist()))
     for partition, rows in by_partition(keys, len(await producer.partitions_for(topic))):
         chosen = rows.tolist()

@@ -5,10 +5,8 @@ from contextlib import asynccontextmanager, suppress
 
 import numpy as np
 
-from grounded_decision.cases.table import Cases
 from grounded_decision.events import decode_evidence, decode_outcomes
-from grounded_decision.gate import invalid_evidence
-from grounded_decision.policy.checks import RANGES
+from grounded_decision.policy.policy import Policy
 from worker.kafka.serde.registry import Registry, RegistryOptions, RegistryUnavailable
 
 Values = list[bytes | None]
@@ -34,19 +32,9 @@ async def as_json(values: Values, registry: Registry | None) -> tuple[Values, di
     return await registry.to_json(values)
 
 
-def evidence_faults(values: Values, fields: tuple[str, ...]) -> dict[int, str]:
-    read = decode_evidence(values, fields)
-    rows = np.flatnonzero(invalid_evidence(read.cases)).tolist()
-    return {int(read.positions[row]): _bad_number(read.cases, row) for row in rows} | read.faults
+def evidence_faults(values: Values, policy: Policy | None) -> dict[int, str]:
+    return decode_evidence(values, policy).faults
 
 
 def outcome_faults(values: Values) -> dict[int, str]:
     return decode_outcomes(values, np.zeros(len(values), np.int64)).faults
-
-
-def _bad_number(cases: Cases, row: int) -> str:
-    for name, (lowest, highest) in RANGES.items():
-        value = cases.column(name)[row]
-        if value < lowest or value > highest:
-            return f"`evidence.{name}` is outside its range"
-    return "`evidence.label_score` is missing or null"

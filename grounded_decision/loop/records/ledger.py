@@ -7,7 +7,8 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 import numpy as np
 
-from grounded_decision.cases.table import EVIDENCE_FIELDS, Cases, Categories, Ints, strings
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
+from grounded_decision.cases.table import Cases, Categories, Ints, strings
 from grounded_decision.loop.records import format_1
 from grounded_decision.loop.records.codec import Codec, Validated, require
 from grounded_decision.loop.records.counts import LATEST_MS, NO_RUNG, UNSEEN_SEGMENT, Kind, Time

@@ -4,6 +4,8 @@ import pytest
 
 from grounded_decision.events import decode_evidence
 from grounded_decision.history import blocks
+from grounded_decision.policy.policy import Policy
+from tests.support.events import params_document
 from tests.support.histories import contents
 
 
@@ -93,7 +95,8 @@ def test_a_field_that_never_appears_is_refused(refusal):
 @pytest.mark.parametrize("values", [[3, True, None, " x "], [1.0, 1.5, 2]])
 def test_segment_values_read_as_on_kafka(read, values):
     lines = [row(str(i), version=value) for i, value in enumerate(values)]
-    on_kafka = decode_evidence([line.encode() for line in lines], ("version",)).cases
+    policy = Policy({"x": Policy.from_dict(params_document()).segments[""]}, "version")
+    on_kafka = decode_evidence([line.encode() for line in lines], policy).cases
     in_file = read("".join(lines), fields=["version"]).cases
     assert in_file.fields["version"].tolist() == on_kafka.fields["version"].tolist()
 

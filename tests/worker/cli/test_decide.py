@@ -22,7 +22,7 @@ def decide(cli, name):
 
 def as_the_worker_decides(lines):
     policy = Policy.load("params.json")
-    cases = decode_evidence([line.encode() for line in lines], policy.field_names).cases
+    cases = decode_evidence([line.encode() for line in lines], policy).cases
     events = encode_decisions(cases, Gate(policy).reasons(cases), policy.fingerprint, 0)
     return list(map(json.loads, events))
 
@@ -38,7 +38,7 @@ def test_decisions_are_the_workers(cli, monkeypatch, name):
 
 def test_invalid_evidence_is_held_as_the_worker_holds_it(cli, caplog):
     event = {"case_id": "a", "proposed_action": "allow", "country": "US"}
-    scores = [float("nan"), None, -1, "0.01", True]
+    scores = [float("nan"), None, -1, "low", True]
     bad = [{}, None, *({"label_score": score} for score in scores)]
     bad += [{"label_score": 0.01, "support": support} for support in (float("nan"), 2, "all")]
     lines = [json.dumps(event | {"evidence": evidence}) for evidence in bad]

@@ -27,7 +27,7 @@ def test_bad_records_become_dead_letters_and_stop_nothing(deployment, with_param
     ]
     sent = [evidence("first"), *unreadable, evidence("between", 0.9), *invalid, evidence("last")]
     deployment.send(names.evidence, sent, message_max_bytes=9_000_000)
-    bad_outcomes = [outcome("first", value) for value in ("false", 0, None)]
+    bad_outcomes = [outcome("first", value) for value in ("pending", 2, None)]
     deployment.send(names.outcomes, [*bad_outcomes, outcome("last", False)], partition=0)
 
     deployment.wait_for_status(cases=9, acts=2, errors=1, outcomes=1)

@@ -34,12 +34,12 @@ def test_list_mend_and_resend(deployment, with_params, command, tmp_path, apicur
     worker = deployment.worker(*with_params).wait_until_ready()
     assert command("list") == "There are no dead letters.\n"
     in_avro = apicurio.writer(evidence_schema())(evidence("avro"))
-    bad = [evidence("a", "0.1", note="\x9b2J"), b"\x1b[2J", None, in_avro, b" " * 999_000]
+    bad = [evidence("a", "low", note="\x9b2J"), b"\x1b[2J", None, in_avro, b" " * 999_000]
     deployment.send(
         names.evidence, bad, key=lambda _: b"\xff", partition=3, message_max_bytes=2**20
     )
     producer = deployment.producer()
-    late = json.dumps(outcome("a", "true")).encode()
+    late = json.dumps(outcome("a", "pending")).encode()
     producer.produce(names.outcomes, late, b"key", timestamp=LONG_AGO_MS)
     producer.produce(names.outcomes, json.dumps(outcome("a", False)).encode())
     assert producer.flush(30) == 0
@@ -63,7 +63,7 @@ def test_list_mend_and_resend(deployment, with_params, command, tmp_path, apicur
     label["value"]["action_was_correct"] = True
     elsewhere = {"topic": names.evidence, "value": evidence("b")}
     problems = [
-        (text, "JSON is malformed"),
+        (text, "not valid JSON"),
         (empty, "no value"),
         (binary, "set --schema-registry"),
         (cut | {"value": evidence("c")}, "the record was cut"),

@@ -117,7 +117,7 @@ def test_one_broker_with_kafkas_default_cannot_run_transactions(own_broker, caps
         (b"private,allow,0.1", "CSV"),
         (gzip.compress(GOOD, mtime=0), "gzip"),
         (GOOD.decode().encode("utf-16"), "UTF-16"),
-        (GOOD.replace(b"case_id", b"id"), "missing required field `case_id`"),
+        (GOOD.replace(b"case_id", b"id"), "--evidence-fields case_id=id reads it"),
         (GOOD.replace(b"label_score", b"score"), "`evidence.label_score` is missing"),
     ],
 )

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from grounded_decision.cases.spelling import spell, truth
 from grounded_decision.events import (
     MAX_NESTING,
     MAX_RECORD_BYTES,
@@ -13,7 +14,6 @@ from grounded_decision.events import (
     decode_evidence,
     decode_outcomes,
     encode_decisions,
-    encode_evidence,
 )
 from grounded_decision.gate import Gate
 from grounded_decision.policy.policy import Policy
@@ -21,6 +21,7 @@ from grounded_decision.reasons import BIT, Reason
 from tests.support.events import evidence, outcome, params_document
 
 GATE = Gate(Policy.from_dict(params_document()))
+BY_COUNTRY = Policy({"DE": GATE.policy.segments[""]}, "country")
 INVALID = BIT[Reason.INVALID_EVIDENCE]
 ARRIVAL = 1_800_000_000_000
 FULL = {
@@ -36,10 +37,6 @@ FULL = {
 
 def dumps(event):
     return json.dumps(event).encode()
-
-
-def one_outcome(event):
-    return decode_outcomes([dumps(event)], np.array([ARRIVAL]))
 
 
 def test_a_decision_echoes_the_evidence_and_ignores_unknown_fields():
@@ -79,7 +76,9 @@ def test_a_record_with_no_readable_id_is_a_fault_and_no_case(record):
         {"evidence": {"label_score": float("nan")}},
         {"evidence": {"label_score": float("inf")}},
         {"evidence": {"label_score": None}},
-        {"evidence": {"label_score": "0.1"}},
+        {"evidence": {"label_score": "low"}},
+        {"evidence": {"label_score": 0.1, "support": "NaN"}},
+        {"evidence": {"label_score": 87}},
         {"evidence": {"label_score": True}},
         {"evidence": {"label_score": 10**400}},
         {"evidence": {"label_score": 0.1, "n": 10**400}},
@@ -93,7 +92,8 @@ def test_a_record_with_no_readable_id_is_a_fault_and_no_case(record):
     ],
 )
 def test_bad_evidence_with_a_readable_id_is_held_as_invalid(change):
-    read = decode_evidence([dumps(evidence("a") | change)])
+    read = decode_evidence([dumps(evidence("a") | change)], GATE.policy)
+    assert list(read.faults) == [0]
     assert read.cases.case_ids.tolist() == ["a"]
     assert GATE.reasons(read.cases).tolist() == [INVALID]
 
@@ -104,14 +104,13 @@ def test_the_nesting_limit_is_exact_and_ignores_brackets_in_text():
 
     wide = dumps(evidence("a", note='\\"[' * 1000, list=[[]] * 1000))
     read = decode_evidence([nested(MAX_NESTING), wide, nested(MAX_NESTING + 1), nested(100_000)])
-    assert list(read.faults) == [2, 3]
+    assert sorted(read.faults) == [2, 3]
     assert all("nested" in cause for cause in read.faults.values())
 
 
 def test_a_whole_number_is_an_id_as_in_a_history():
     read = decode_evidence([dumps(evidence(123)), dumps(evidence(124, "bad"))])
     assert (read.cases.case_ids.tolist(), list(read.faults)) == (["123", "124"], [1])
-    assert one_outcome(outcome(123)).case_ids == [b"123"]
 
 
 def test_schema_registry_framing_is_named():
@@ -120,46 +119,8 @@ def test_schema_registry_framing_is_named():
     assert "42" in read.faults[0]
 
 
-def test_fields_are_kept_as_text_under_any_name():
-    values = ["DE", 3, True, None, 1.5]
-    records = [dumps(evidence("a") | {"model version": value}) for value in values]
-    read = decode_evidence(records, ("model version", "case_id"))
-    assert read.cases.fields["model version"].tolist() == ["DE", "3", "true", "", "1.5"]
-    assert read.cases.fields["case_id"].tolist() == ["a"] * 5
-    again = decode_evidence(encode_evidence(read.cases), ("model version",))
-    assert again.cases.fields["model version"].tolist() == ["DE", "3", "true", "", "1.5"]
-
-
-@pytest.mark.parametrize("value", ["false", "true", 0, 1, None])
-def test_only_a_json_boolean_says_whether_an_action_was_correct(value):
-    read = one_outcome(outcome("a", value))
-    assert read.case_ids == []
-    assert "action_was_correct" in read.faults[0]
-
-
-@pytest.mark.parametrize(
-    ("timestamp", "expected"),
-    [
-        (None, ARRIVAL),
-        ("2099-01-01T00:00:00Z", ARRIVAL),
-        ("1970-01-01T01:00:01.5+01:00", 1500),
-        ("1970-01-01 00:00:02", 2000),
-        ("1970-01-02", 86_400_000),
-    ],
-)
-def test_an_outcomes_time_is_utc_and_never_after_its_arrival(timestamp, expected):
-    assert one_outcome(outcome("a", False, timestamp)).timestamp_ms.tolist() == [expected]
-
-
-def test_heartbeats():
-    future = {"heartbeat": True, "complete_through": "2099-01-01T00:00:00Z"}
-    assert one_outcome(future).complete_through_ms == ARRIVAL
-    assert "complete_through" in one_outcome({"heartbeat": True}).faults[0]
-    assert one_outcome(outcome("a")).complete_through_ms is None
-
-
 def check_any_records(records):
-    read = decode_evidence(records, ("country",))
+    read = decode_evidence(records, BY_COUNTRY)
     assert set(read.positions.tolist()) | set(read.faults) == set(range(len(records)))
     masks = GATE.reasons(read.cases)
     decisions = encode_decisions(read.cases, masks, None, 0, evidence=read.evidence)
@@ -168,13 +129,18 @@ def check_any_records(records):
             sent = json.loads(records[position].decode(errors="replace"))
             score = sent["evidence"]["label_score"]
             assert position not in read.faults
-            assert type(score) in (int, float)
-            assert score <= 0.5
-            assert (sent["proposed_action"], str(sent["case_id"])) == ("allow", decision["case_id"])
+            assert type(score) is not bool
+            assert float(score) <= 0.5
+            assert (sent["proposed_action"], spell(sent["case_id"])) == (
+                "allow",
+                decision["case_id"],
+            )
     outcomes = decode_outcomes(records, np.full(len(records), ARRIVAL))
     good = [record for place, record in enumerate(records) if place not in outcomes.faults]
     sent = [json.loads(record.decode(errors="replace")) for record in good]
-    labels = [event["action_was_correct"] for event in sent if not event.get("heartbeat")]
+    labels = [
+        truth(each["action_was_correct"]) for each in sent if not truth(each.get("heartbeat"))
+    ]
     assert all(a is b for a, b in zip(outcomes.correct.tolist(), labels, strict=True))
     return int((masks == 0).sum())
 
