@@ -11,7 +11,7 @@ from grounded_decision.loop.records.control import Approve, Rollback
 from worker.cli.controls import Segment, submit_record
 from worker.cli.kafka_options import KafkaOptions
 
-params = App(name="params", help="List, publish, approve or roll back params.")
+params = App(name="params", help="List, show, publish, approve or roll back params.")
 
 
 @params.command(name="list")
@@ -44,7 +44,29 @@ def list_versions(
     if json:
         print(msgspec.json.encode(control.versions).decode())
     else:
-        show_versions(control)
+        show_versions(control.versions)
+
+
+@params.command
+def show(version: str, /, *, kafka: KafkaOptions, save: Path | None = None) -> None:
+    """Say what one version certifies, however old it is, and who put it in force.
+
+    Parameters
+    ----------
+    version
+        As a decision's `params` or `params list` gives it. May be a candidate.
+    save
+        Also write it to this file, for `decide` or `params publish`.
+    """
+    from worker.kafka.client.failures import run_on_kafka
+    from worker.operator.controls import read_version
+    from worker.operator.views import show_versions
+
+    policy, entries = run_on_kafka(read_version(kafka.connection(), kafka.names(), version))
+    if save is not None:
+        policy.save(save)
+    show_versions(entries)
+    print(*policy.explain(), sep="\n")
 
 
 @params.command

@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.control.versions import Version, Versions, full_fingerprint
 from grounded_decision.loop.records.control import AnyRecord, Hold
+from grounded_decision.policy.policy import Policy
 from worker.kafka.client.connection import Connection
 from worker.operator.overview import running_workers
 from worker.operator.views import printable
@@ -19,6 +21,26 @@ _CONFIRM_WITHIN_S = 4
 async def read_control(connection: Connection, names: Names) -> ControlState:
     async with open_control_log(connection, names.control) as control:
         return control.state
+
+
+async def read_version(
+    connection: Connection, names: Names, typed: str
+) -> tuple[Policy, list[Version]]:
+    """One version's params, and its lines of `params list`."""
+    wanted, state = full_fingerprint(typed), ControlState()
+    state.history = Versions(wanted)
+    async with open_control_log(connection, names.control, state):
+        entries = [version for version in state.versions if version.fingerprint == wanted]
+    if state.history.found:
+        return state.history.found, entries
+    for segment in state.segments.values():
+        candidate = segment.episode and segment.episode.candidate
+        if candidate and candidate[1].fingerprint == wanted:
+            return Policy.of(candidate[1]), entries
+    cause = "see `params list`, and check --app"
+    if newer := state.newer_format:
+        cause = f"the log cannot be read past offset {newer.offset}, because {newer.why}"
+    raise UserError(printable(f"{wanted} is not among the params of {names.app}: {cause}."))
 
 
 async def submit(connection: Connection, names: Names, make: Callable[..., AnyRecord]) -> None:

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from rich.console import Console
 from rich.table import Table
 
-from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.control.versions import Version
 from worker.operator.overview import TOTALS, Overview
 
@@ -62,9 +61,9 @@ def show_overview(overview: Overview) -> None:
     _table(console, ("Worker", "Role", "State", "Control log", "Params"), rows)
 
 
-def show_versions(control: ControlState) -> None:
+def show_versions(versions: list[Version]) -> None:
     console = _console()
-    if not control.versions:
+    if not versions:
         console.print("No params have been published yet.")
     rows = [
         [
@@ -73,7 +72,7 @@ def show_versions(control: ControlState) -> None:
             version.by,
             _story(version),
         ]
-        for version in control.versions
+        for version in versions
     ]
     _table(console, ("Params", "When (UTC)", "By", "What"), rows)
 

@@ -127,7 +127,9 @@ class ControlLog:
 
 
 @asynccontextmanager
-async def open_control_log(connection: Connection, topic: str) -> AsyncIterator[ControlLog]:
+async def open_control_log(
+    connection: Connection, topic: str, state: ControlState | None = None
+) -> AsyncIterator[ControlLog]:
     """Gives the log once it has been read to its end."""
     async with (
         # Its ends include open transactions, behind which a hold may wait.
@@ -137,6 +139,7 @@ async def open_control_log(connection: Connection, topic: str) -> AsyncIterator[
         await refresh_metadata(asker)
         partitions_of(asker, topic)
         control = ControlLog(connection, topic, reader, asker)
+        control.state = state or control.state
         try:
             await control.catch_up()
             control.logs_changes = True

@@ -31,8 +31,11 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Versions:
-    def __init__(self) -> None:
+    def __init__(self, wanted: str | None = None) -> None:
+        """The params of the version `wanted` are kept as `found`, however old they get."""
         self.listed: list[Version] = []
+        self.found: Policy | None = None
+        self._wanted = wanted
         self._policies: dict[str, Policy] = {}
         # The last is in force, and each replaced the one before it.
         self._trail: list[str] = []
@@ -69,6 +72,8 @@ class Versions:
                 self._trail.pop()
         else:
             self._trail.append(fingerprint)
+        if fingerprint == self._wanted:
+            self.found = policy
         self._policies.pop(fingerprint, None)
         self._policies[fingerprint] = policy
         if len(self._policies) > ROLLBACK_DEPTH:
@@ -87,7 +92,8 @@ class Versions:
             raise UserError(f"{fingerprint} is already in force")
         if fingerprint not in self._policies:
             raise UserError(
-                f"{fingerprint} is over {ROLLBACK_DEPTH} versions old: publish its file again"
+                f"{fingerprint} is over {ROLLBACK_DEPTH} versions old: save it with "
+                "`params show --save`, and publish that file"
             )
         return self._policies[fingerprint]
 
