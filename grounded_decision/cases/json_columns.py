@@ -5,9 +5,8 @@ a parser that also takes the NaN which Python's producers write.
 """
 
 import json
-from collections.abc import Collection, Sequence
-from functools import lru_cache
-from operator import attrgetter
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -70,7 +69,8 @@ class JsonColumns:
 
     def _decode(self, decoder: msgspec.json.Decoder[Any], records: Sequence[bytes]) -> list[int]:
         """Returns the places of those that the struct refuses."""
-        objects, blank = self._objects[()] = [], decoder.type()
+        objects: list[Any] = []
+        blank = decoder.type()
         decoded, refused = map(decoder.decode, records), []
         while len(objects) < len(records):
             try:
@@ -78,6 +78,7 @@ class JsonColumns:
             except (msgspec.DecodeError, ValueError, RecursionError):
                 refused.append(len(objects))
                 objects.append(blank)
+        self._objects[()] = objects, blank
         return refused
 
     def _regular(self, path: Path) -> list[Any]:
@@ -86,12 +87,19 @@ class JsonColumns:
             if is_all(objects, blank):
                 break
             if path[: depth + 1] not in self._objects:
-                read = attrgetter(f"field_{blank.__struct_encode_fields__.index(name)}")
-                values, rest = list(map(read, objects)), path[depth + 1 :]
-                if read(blank) is None:
+                read = _column_reader(blank.__struct_encode_fields__.index(name))
+                values, (default,), rest = read(objects), read([blank]), path[depth + 1 :]
+                if default is None:
                     return [value_at(value, rest) for value in values] if rest else values
-                self._objects[path[: depth + 1]] = values, read(blank)
+                self._objects[path[: depth + 1]] = values, default
         return [None] * self._count
+
+
+@cache
+def _column_reader(place: int) -> Callable[[list[Any]], list[Any]]:
+    # Python reads a slot that the code names twice as fast as attrgetter does.
+    reader: Callable[..., list[Any]] = eval(f"lambda rows: [row.field_{place:d} for row in rows]")
+    return reader
 
 
 def is_all(values: list[Any], value: Any) -> bool:

@@ -31,6 +31,8 @@ class Categories:
     @classmethod
     def of(cls, values: Sequence[Any]) -> Self:
         index = {name: code for code, name in enumerate(dict.fromkeys(values))}
+        if len(index) == 1:
+            return cls(tuple(index), np.zeros(len(values), np.int32))
         return cls(tuple(index), np.fromiter(map(index.__getitem__, values), np.int32, len(values)))
 
     @classmethod
@@ -45,9 +47,10 @@ class Categories:
 
     def renamed(self, names: Sequence[str]) -> "Categories":
         """With another name for each of `self.names`. Equal names become one."""
+        if len(set(names)) == len(names):
+            return Categories(tuple(names), self.codes)
         merged = Categories.of(names)
-        same = len(merged.names) == len(names)
-        return Categories(merged.names, self.codes if same else merged.codes[self.codes])
+        return Categories(merged.names, merged.codes[self.codes])
 
     def lookup(self, table: Mapping[str, int], default: int) -> NDArray[np.int32]:
         """Each case's entry in `table`."""

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 # In each unit these numbers mean 2001 to 2286, so no number has two meanings.
 UNIX_RANGE_S = (10**9, 10**10)
+EARLIEST_MS = UNIX_RANGE_S[0] * 1000
 UNITS_IN_A_SECOND = (1, 10**3, 10**6, 10**9)
 
 # What BigQuery, Go and Java put after the time.
@@ -45,7 +46,7 @@ def ordering_time_ms(value: object) -> int | None:
         if type(value) in (int, float) or (type(value) is str and _is_number(value)):
             return None
         raise
-    return stated if stated >= UNIX_RANGE_S[0] * 1000 else None
+    return stated if stated >= EARLIEST_MS else None
 
 
 def _is_number(text: str) -> bool:

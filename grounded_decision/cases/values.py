@@ -7,9 +7,11 @@ import math
 import struct
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from datetime import datetime
 from types import NoneType
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
 from grounded_decision.cases.json_columns import is_all
@@ -19,6 +21,34 @@ from grounded_decision.cases.table import Categories, Floats
 
 # The first cause for each row that has one.
 Faults = dict[int, str]
+
+# Converting checks a whole list at once, and only one that fails is looked at value by value.
+_LISTS = {
+    **{
+        field: Annotated[float, msgspec.Meta(ge=low, le=high)] | None
+        for field, (low, high) in NUMBER_RANGES.items()
+    },
+    "text": Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARACTERS)],
+    "whole": Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)],
+    "truth": bool | None,
+    "time": Annotated[datetime, msgspec.Meta(tz=True)],
+}
+_FEW_NAMES = 100
+
+
+_Lists = msgspec.defstruct(
+    "Lists",
+    [(name, list[kind], []) for name, kind in _LISTS.items()],  # type: ignore[valid-type]
+)
+
+
+def all_as(kind: str, values: list[Any]) -> list[Any] | None:
+    """The values if each is plainly of this kind."""
+    try:
+        converted: list[Any] = getattr(msgspec.convert({kind: values}, _Lists), kind)
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+    return converted
 
 
 def floats(values: list[Any]) -> Floats:
@@ -36,16 +66,10 @@ def numbers(field: str, values: list[Any], faults: Faults, name: str) -> Floats:
     """NaN where absent or not finite. `values` is left holding only numbers and None."""
     if is_all(values, None):
         return floats(values)
-    column, types = None, set(map(type, values))
-    if types <= {float, int, NoneType}:
-        with suppress(struct.error):
-            column = floats(values)
-    if column is None:
-        values[:] = map(_number, values)
-        column = floats(values)
-    low, high = NUMBER_RANGES[field]
-    if low <= column.min() and column.max() <= high:
-        return column
+    if plain := all_as(field, values):
+        return floats(plain)
+    values[:] = map(_number, values)
+    column, (low, high) = floats(values), NUMBER_RANGES[field]
     for row in np.flatnonzero((column < low) | (column > high)).tolist():
         faults.setdefault(row, f"`{name}` must be {describe_range(field)}")
     if np.count_nonzero(odd := ~np.isfinite(column)) > values.count(None):
@@ -74,15 +98,12 @@ def ids(values: list[Any], faults: Faults, name: str) -> list[str]:
     """Absent is ""."""
     if is_all(values, None):
         return [""] * len(values)
-    try:
+    if all_as("text", values):
         text = "\n".join(values)
-    except TypeError:
-        if set(map(type, values)) == {int} and max(map(abs, values)) < 10**100:
-            return list(map(str, values))
-    else:
-        short = max(map(len, values), default=0) <= MAX_TEXT_CHARACTERS
-        if short and text.isascii() and ".0" not in text:
+        if text.isascii() and not ("." in text and ".0" in text):
             return values
+    elif all_as("whole", values):
+        return list(map(str, values))
     return _texts(values, spell_id, faults, name)
 
 
@@ -90,18 +111,19 @@ def categories(
     values: list[Any], faults: Faults, name: str, known: Collection[str] = ()
 ) -> Categories:
     """Actions, segments or clusters. `known` are the ones that params have."""
-    types = set(map(type, values)) - {NoneType}
-    # In a dict, 1 and 1.0 and True would be one key.
-    if len(types) <= 1 and types <= {str, int, float, bool}:
+    raw = None
+    with suppress(TypeError):
         raw = Categories.of(values)
-    else:
+    types = set(map(type, raw.names if raw else ())) - {NoneType}
+    # In a dict, 1 and 1.0 and True are one key.
+    if raw is None or (types - {str} and len(set(map(type, values)) - {NoneType}) > 1):
         raw = Categories(tuple(values), np.arange(len(values), dtype=np.int32))
-    if types == {str} and len(raw.names) > 100 and None not in raw.names:
-        text = "\n".join(raw.names).lower()
-        if not known and "true" not in text and "false" not in text:
-            names = list(raw.names)
-            if ids(names, {}, name) is names:
-                return raw
+    elif len(raw.names) > _FEW_NAMES and not known and bool not in types:
+        # Clusters are nearly as many as the cases, and but for truth values are spelt as ids are.
+        unread: Faults = {}
+        names = ids(list(raw.names), unread, name)
+        if not unread and not any(map("\n".join(names).lower().__contains__, ("true", "false"))):
+            return raw.renamed(names)
     causes: Faults = {}
     names = _texts(raw.names, lambda value: spell_name(value, known), causes, name)
     for row in np.flatnonzero(np.isin(raw.codes, list(causes))).tolist() if causes else ():

@@ -15,6 +15,8 @@ from grounded_decision.events.evidence import Evidence, evidence_of
 from grounded_decision.events.records import encode_event
 from grounded_decision.reasons import Verdict, reasons_in
 
+_encode_lines = msgspec.json.Encoder().encode_lines
+
 
 class DecisionEvent(msgspec.Struct, omit_defaults=True, gc=False):
     case_id: str
@@ -51,4 +53,4 @@ def encode_decisions(
         evidence_of(cases) if evidence is None else evidence,
         repeat(False) if audit is None else audit.tolist(),
     )
-    return list(map(encode_event, decisions))
+    return _encode_lines(decisions).split(b"\n")[:-1]

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, compress
 from typing import Any
 
 import msgspec
@@ -26,7 +27,7 @@ from grounded_decision.cases.schema import (
     NUMBER_RANGES,
     needed_fields,
 )
-from grounded_decision.cases.table import Cases, Floats, Ints, strings
+from grounded_decision.cases.table import Cases, Categories, Floats, Ints, strings
 from grounded_decision.events.reading import Reading, add_hints, suggest
 from grounded_decision.events.records import (
     Envelope,
@@ -58,11 +59,16 @@ class EvidenceBatch:
     """Every record with a readable case id is a case; a refused one has no label_score."""
 
     cases: Cases
-    evidence: list[Evidence]
+    # The values of each evidence field as they came, to echo.
+    given: list[list[Any]]
     # Each case's place among the records.
     positions: Ints
     # Why the worker refuses a record, by its place.
     faults: dict[int, str]
+
+    @property
+    def evidence(self) -> Iterable[Evidence]:
+        return map(Evidence, *self.given)
 
 
 def decode_evidence(
@@ -150,8 +156,7 @@ class _EvidenceReading(Reading):
     ) -> None:
         self._policy, self._actions = policy, _classifier_actions(policy, actions)
         needed, fields = needed_fields(bool(self._actions)), policy.field_names if policy else ()
-        self._paths = _paths((*needed, *GRAPH_FIELDS), mapping)
-        field_paths = {name: _field_paths(name, mapping) for name in fields}
+        self._paths, field_paths = _layout((*needed, *GRAPH_FIELDS), fields, *mapping.items())
         paths = chain(*self._paths.values(), *field_paths.values())
         super().__init__(mapping, RecordColumns(paths, values, records), (*GRAPH_FIELDS, *fields))
 
@@ -174,12 +179,16 @@ class _EvidenceReading(Reading):
             {name: self._categories(name, field_paths[name], name in required) for name in fields},
         )
         self._refuse_scores_off_scale(cases)
-        evidence[0, list(self.faults)] = np.nan
-        positions, snapshots = np.arange(len(cases)), list(map(Evidence, *echoed))
+        positions = np.arange(len(cases))
         if self.faults:
+            evidence[0, list(self.faults)] = np.nan
             positions = np.flatnonzero(cases.case_ids != "")
-            cases, snapshots = cases.take(positions), [snapshots[row] for row in positions.tolist()]
-        self.batch = EvidenceBatch(cases, snapshots, positions, self.faults)
+            if len(positions) < len(cases):
+                cases, echoed = (
+                    cases.take(positions),
+                    [list(compress(each, case_ids)) for each in echoed],
+                )
+        self.batch = EvidenceBatch(cases, echoed, positions, self.faults)
 
     def again(self, mapping: Mapping[str, str], places: list[int]) -> Reading:
         return _EvidenceReading(self._policy, self._actions, mapping, *self.columns.take(places))
@@ -197,7 +206,7 @@ class _EvidenceReading(Reading):
         nested = [given[field] for field in either if not is_all(given[field], None)]
         if not nested:
             return given | {field: self.columns[self._paths[field][1]] for field in either}
-        if None in nested[0]:
+        if not all(nested[0]) and None in nested[0]:
             rows = enumerate(zip(*nested, strict=True))
             flat = [place for place, row in rows if row.count(None) == len(row)]
             for field in either if flat else ():
@@ -206,7 +215,7 @@ class _EvidenceReading(Reading):
                     given[field][place] = top_level[place]
         return given
 
-    def _categories(self, field: str, paths: Sequence[Path], required: bool) -> Any:
+    def _categories(self, field: str, paths: Sequence[Path], required: bool) -> Categories:
         known = self._policy.known_values(field) if self._policy else ()
         column = lists.categories(self.columns.first(paths), self.faults, self.name(field), known)
         if required and "" in column.names:
@@ -229,6 +238,14 @@ class _EvidenceReading(Reading):
 
 def _classifier_actions(policy: Policy | None, actions: Sequence[str]) -> Sequence[str]:
     return (policy and policy.classifier_actions) or actions
+
+
+@lru_cache(maxsize=64)
+def _layout(
+    own: tuple[str, ...], fields: tuple[str, ...], *pairs: tuple[str, str]
+) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
+    mapping = dict(pairs)
+    return _paths(own, mapping), {name: _field_paths(name, mapping) for name in fields}
 
 
 def _paths(fields: Iterable[str], mapping: Mapping[str, str]) -> dict[str, list[Path]]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from itertools import chain, compress
-from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,11 @@ from grounded_decision.cases import values as lists
 from grounded_decision.cases.classifier import flip_labels
 from grounded_decision.cases.hints import as_option
 from grounded_decision.cases.json_columns import is_all
-from grounded_decision.cases.mapping import NO_MAPPING, check_mapping
+from grounded_decision.cases.mapping import NO_MAPPING, Path, check_mapping
 from grounded_decision.cases.schema import HEARTBEAT_FIELDS, OUTCOME_FIELDS, outcome_field
 from grounded_decision.cases.spelling import truth
 from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
-from grounded_decision.cases.times import ordering_time_ms, time_ms
+from grounded_decision.cases.times import EARLIEST_MS, ordering_time_ms, time_ms
 from grounded_decision.errors import UserError
 from grounded_decision.events.reading import Reading, add_hints, suggest
 from grounded_decision.events.records import (
@@ -134,11 +134,7 @@ class _OutcomeReading(Reading):
         records: Sequence[Envelope],
     ) -> None:
         self._classifier = classifier
-        taken = set(mapping.values())
-        self._paths = {
-            field: paths_of(field, mapping) if field in mapping or field not in taken else []
-            for field in _FIELDS
-        }
+        self._paths = _paths(*mapping.items())
         columns = RecordColumns(chain(*self._paths.values()), values, records)
         super().__init__(mapping, columns, ("timestamp", "outcome_id"))
 
@@ -168,18 +164,22 @@ class _OutcomeReading(Reading):
         values = self._column(field)
         if is_all(values, None):
             return np.full(len(values), UNKNOWN, np.int8)
-        if not set(map(type, values)) <= {bool, NoneType}:
+        if not lists.all_as("truth", values):
             given, values = values, list(map(truth, values))
             pairs = zip(given, values, strict=True)
             unread = np.array([value is None and raw not in (None, "") for raw, value in pairs])
             for place in np.flatnonzero(unread & matters).tolist():
                 self.faults.setdefault(place, f"`{self.name(field)}` is not true or false")
-        return np.fromiter(map({None: UNKNOWN, False: 0, True: 1}.get, values), np.int8)
+        truths = lists.floats(values)
+        return np.where(np.isnan(truths), UNKNOWN, truths).astype(np.int8)
 
     def _times(self, is_outcome: Bools) -> Ints:
         values = self._column("timestamp")
         if is_all(values, None):
             return np.full(len(values), _UNSTATED)
+        if moments := lists.all_as("time", values):
+            ms = np.rint(lists.floats(list(map(datetime.timestamp, moments))) * 1000)
+            return np.where(ms >= EARLIEST_MS, ms.astype(np.int64), _UNSTATED)
         stated = []
         for place, value in enumerate(values):
             try:
@@ -206,6 +206,16 @@ class _OutcomeReading(Reading):
             except ValueError:
                 self.faults.setdefault(place, f"`{self.name('complete_through')}` {_NOT_A_TIME}")
         return {place: each for place, each in found.items() if place not in self.faults}
+
+
+@lru_cache(maxsize=64)
+def _paths(*pairs: tuple[str, str]) -> dict[str, list[Path]]:
+    """Where each field may be. One whose name the mapping gives to another is nowhere."""
+    mapping = dict(pairs)
+    return {
+        field: paths_of(field, mapping) if field in mapping or field not in mapping.values() else []
+        for field in _FIELDS
+    }
 
 
 def _truth_field(classifier: bool, mapping: Mapping[str, str]) -> str:

@@ -1,9 +1,9 @@
 """Values copied from an evidence event to its decision, at the same path and as they came."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -43,9 +43,8 @@ def pass_through(
         path for path in map(parse_path, paths) if path[0] not in DecisionEvent.__struct_fields__
     ]
     if inside := tuple(filter(is_in_value, parsed)):
-        decoder = path_decoder(inside, msgspec.Raw)
-        copies = [_copy(values[place] or b"", inside, decoder) for place in positions]
-        decisions = list(map(_merged, decisions, copies))
+        decided = values if len(values) == len(positions) else [values[at] for at in positions]
+        decisions = _merged(decisions, _copies(inside, cast("Sequence[bytes]", decided)))
     if beside := [path for path in parsed if not is_in_value(path)]:
         columns = RecordColumns((), values, records)
         objects: list[dict[str, Any]] = [{} for _ in positions]
@@ -54,23 +53,28 @@ def pass_through(
             for place, copied in zip(positions, objects, strict=True):
                 if column[place] is not None:
                     place_at(copied, path, column[place])
-        decisions = list(map(_merged, decisions, map(encode_event, objects)))
+        decisions = _merged(decisions, map(encode_event, objects))
     return decisions
 
 
-def _copy(value: bytes, paths: Sequence[Path], decoder: msgspec.json.Decoder[Any] | None) -> bytes:
-    if len(value) > MAX_RECORD_BYTES:
-        return b"{}"
-    try:
-        if decoder is not None:
-            copy = encode_event(decoder.decode(value))
-            copy.decode()  # Raw bytes are not checked for being UTF-8.
-            return copy
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        pass
+def _copies(paths: tuple[Path, ...], values: Sequence[bytes]) -> list[bytes]:
+    decoder = path_decoder(paths, msgspec.Raw)
+    if decoder is not None and max(map(len, values), default=0) <= MAX_RECORD_BYTES:
+        with suppress(msgspec.DecodeError, ValueError, RecursionError):
+            copies = list(map(encode_event, map(decoder.decode, values)))
+            b"".join(copies).decode()  # Raw bytes are not checked for being UTF-8.
+            return copies
+    if len(values) > 1:
+        return [copy for value in values for copy in _copies(paths, [value])]
+    return [_copy_parsed(paths, value) for value in values]
+
+
+def _copy_parsed(paths: Sequence[Path], value: bytes) -> bytes:
     copied: dict[str, Any] = {}
     with suppress(ValueError, ArithmeticError, RecursionError):
-        document = parse_object(value, parse_float=Decimal)
+        document = (
+            parse_object(value, parse_float=Decimal) if len(value) <= MAX_RECORD_BYTES else {}
+        )
         for path in paths:
             if (found := value_at(document, path)) is not None:
                 place_at(copied, path, found)
@@ -78,5 +82,8 @@ def _copy(value: bytes, paths: Sequence[Path], decoder: msgspec.json.Decoder[Any
     return b"{}"
 
 
-def _merged(decision: bytes, copy: bytes) -> bytes:
-    return decision if copy == b"{}" else b"%b,%b" % (decision[:-1], copy[1:])
+def _merged(decisions: list[bytes], copies: Iterable[bytes]) -> list[bytes]:
+    return [
+        decision if copy == b"{}" else b",".join((decision[:-1], copy[1:]))
+        for decision, copy in zip(decisions, copies, strict=True)
+    ]

@@ -35,7 +35,7 @@ class Reading(ABC):
 
     def require(self, field: str, absent: Bools, why: str = "") -> None:
         cause = f"`{self.name(field)}` is missing or null{why}"
-        for place in np.flatnonzero(absent).tolist():
+        for place in absent.nonzero()[0].tolist():
             if self.faults.setdefault(place, cause) is cause or place in self.missing:
                 self.missing.setdefault(place, []).append(field)
 

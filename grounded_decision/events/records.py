@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import accumulate, repeat
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -51,21 +52,26 @@ class Record(NamedTuple):
     headers: Sequence[tuple[str, bytes]] = ()
 
 
+_BARE = Record(None, b"")
+
+
 class RecordColumns:
     """Paths in the values, keys and headers of some records."""
 
     def __init__(self, paths: Iterable[Path], values: Values, records: Sequence[Envelope]) -> None:
-        self._records = records or [Record(None, b"")] * len(values)
-        present = values if all(values) else [each or b"{}" for each in values]
-        self.values = cast("Sequence[bytes]", present)
-        self._json = JsonColumns(tuple(filter(is_in_value, paths)), self.values)
+        self._records = records or [_BARE] * len(values)
+        self.values = cast("Sequence[bytes]", values)
+        try:
+            longest = max(map(len, self.values), default=0)
+        except TypeError:
+            self.values, longest = [each or b"" for each in values], MAX_RECORD_BYTES
+        self._json = JsonColumns(_in_values(*paths), self.values)
         # Why a record cannot be read, by its place.
         self.faults = self._json.faults
         # Shorter records cannot both close their brackets and pass a limit.
-        if self.values is not values or max(map(len, self.values), default=0) > 2 * MAX_NESTING:
-            self.faults |= {
-                place: why for place, each in enumerate(values) if (why := _excess(each))
-            }
+        for place in range(len(values)) if longest > 2 * MAX_NESTING else list(self.faults):
+            if cause := _excess(values[place]):
+                self.faults[place] = cause
         for place in self.faults:
             if looks_like := name_format(values[place] or b""):
                 self.faults[place] = f"not plain JSON: {looks_like}"
@@ -77,7 +83,7 @@ class RecordColumns:
         """For each record, the first of these paths that has a value."""
         column = self[paths[0]] if paths else [None] * len(self.values)
         for path in paths[1:]:
-            if None not in column:
+            if all(column) or None not in column:
                 break
             pairs = zip(column, self[path], strict=True)
             column = [other if value is None else value for value, other in pairs]
@@ -121,6 +127,11 @@ def paths_of(field: str, mapping: Mapping[str, str]) -> list[Path]:
     text = mapping.get(field, field)
     path = parse_path(text)
     return [path, (text,)] if len(path) > 1 and is_in_value(path) else [path] * bool(text)
+
+
+@lru_cache(maxsize=64)
+def _in_values(*paths: Path) -> tuple[Path, ...]:
+    return tuple(filter(is_in_value, paths))
 
 
 def is_in_value(path: Path) -> bool:
