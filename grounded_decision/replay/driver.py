@@ -11,6 +11,7 @@ import numpy as np
 
 from grounded_decision.cases.table import History
 from grounded_decision.errors import UserError
+from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.options import check_silent_actions, unknown_silent_actions
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.decide.decider import Decider
@@ -128,7 +129,7 @@ class _Loop:
         )
         if policy is not None:
             publish = Publish(at_ms=now_ms, by="replay", params=msgspec.Raw(policy.to_json()))
-            if refusal := self.control.refusal(publish):
+            if refusal := fold.refusal_of(self.control, publish):
                 raise UserError(refusal)
             self._append(publish)
 
@@ -191,5 +192,5 @@ class _Loop:
                 self._append(Approve(at_ms=now_ms, by="replay"))
 
     def _append(self, record: AnyRecord) -> None:
-        self.control.apply(len(self.log), encode_record(record))
+        fold.apply(self.control, len(self.log), encode_record(record))
         self.log.append(record)

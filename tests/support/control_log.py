@@ -2,6 +2,7 @@
 
 import msgspec
 
+from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import Configure, Publish, encode_record
 from grounded_decision.loop.records.settings import DAY_MS, Settings
@@ -62,7 +63,7 @@ class ControlLog:
 
     def append(self, record):
         payload = record if isinstance(record, bytes | None) else encode_record(record)
-        self.state.apply(len(self.payloads), payload)
+        fold.apply(self.state, len(self.payloads), payload)
         self.payloads.append(payload)
 
     def operator(self, kind, **fields):

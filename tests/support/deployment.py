@@ -139,7 +139,7 @@ class Deployment:
             worker.kill()
             if error_type:
                 print(f"--- the worker on port {worker.port}\n{worker.log[-6000:]}")
-        topics = [*self.names.user_topics.values(), *self.names.internal_topics]
+        topics = [*self.names.all_topics]
         for deleting in self.admin.delete_topics(topics, request_timeout=5).values():
             deleting.exception()
 

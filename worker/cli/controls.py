@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.records.control import Hold, Relearn, Resume
+from grounded_decision.loop.records.control import Hold, Relearn, Resume, Skip
 from worker.cli.kafka_options import KafkaOptions
 
 MAX_NOTE_CHARACTERS = 1000
@@ -27,9 +27,18 @@ def hold(*, kafka: KafkaOptions, note: str = "", segment: Segment = None) -> Non
     submit_record(kafka, partial(Hold, note=note, segment=segment))
 
 
-def resume(*, kafka: KafkaOptions, segment: Segment = None) -> None:
-    """End an operator's hold or, where there is none, clear the alarm."""
-    submit_record(kafka, partial(Resume, segment=segment))
+def resume(*, kafka: KafkaOptions, segment: Segment = None, skip_record: int | None = None) -> None:
+    """End an operator's hold or, where there is none, clear the alarm.
+
+    Parameters
+    ----------
+    skip_record
+        Instead, go on without the control record at this offset, whose newer format holds all.
+    """
+    if skip_record is None:
+        submit_record(kafka, partial(Resume, segment=segment))
+    else:
+        submit_record(kafka, partial(Skip, offset=skip_record))
 
 
 def relearn(*, kafka: KafkaOptions, segment: Segment = None) -> None:

@@ -30,8 +30,8 @@ def export(
     from grounded_decision.history.write import history_suffix, write_history
     from grounded_decision.loop.relearn.sample import settled_history
     from worker.kafka.client.failures import run_on_kafka
-    from worker.operator.controls import read_control
     from worker.runtime.clock import now_ms
+    from worker.topics.control import read_control
     from worker.topics.settled import digest_settled
 
     history_suffix(output)

@@ -33,8 +33,8 @@ def list_versions(
     import msgspec
 
     from worker.kafka.client.failures import run_on_kafka
-    from worker.operator.controls import read_control
     from worker.operator.views import show_versions
+    from worker.topics.control import read_control
 
     control = run_on_kafka(read_control(kafka.connection(), kafka.names()))
     if save is not None:

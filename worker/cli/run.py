@@ -85,7 +85,7 @@ def run(
     from worker.kafka.client.failures import run_on_kafka
     from worker.logs import configure_logging
     from worker.supervisor.main import supervise
-    from worker.supervisor.setup import Setup
+    from worker.supervisor.start_checks import Setup
 
     setup = Setup(
         roles=parse_roles(role),

@@ -47,5 +47,5 @@ async def borrowed_broker(address: str) -> AsyncIterator[Venue]:
             yield Venue(f"Kafka at {address}, exactly-once", connection, names)
         finally:
             # The groups' offsets go with the topics, and Kafka drops a group that has none.
-            topics = [*names.user_topics.values(), *names.internal_topics]
+            topics = [*names.all_topics]
             await asyncio.shield(admin.delete_topics(topics))

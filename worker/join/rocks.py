@@ -1,6 +1,5 @@
 """The join's stores on disk: one RocksDB for each ledger partition."""
 
-import fcntl
 import logging
 import shutil
 import time
@@ -8,12 +7,12 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 import rocksdict
 
 from grounded_decision.errors import UserError
 from grounded_decision.loop.join.store import Changes
+from worker.join.data_dir import lock_directory
 from worker.runtime.processes import RestartNeeded
 
 # With the batch in hand, these bound the process's memory, whatever is pending.
@@ -96,7 +95,7 @@ class Stores:
 
     def __init__(self, directory: Path, deployment: str, partitions: int) -> None:
         self._directory, self._deployment = directory, deployment
-        self._lock = _lock(directory)
+        self._lock = lock_directory(directory)
         self._options = _options(max(WRITE_BUFFER_BYTES // partitions, 2**20))
         self._open: dict[int, RocksStore] = {}
         self._unused_since: dict[Path, float] = {}
@@ -128,21 +127,6 @@ class Stores:
     def _close(self, partition: int) -> None:
         if store := self._open.pop(partition, None):
             store.close()
-
-
-def _lock(directory: Path) -> IO[bytes]:
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        lock = (directory / "lock").open("wb")
-    except OSError as error:
-        raise UserError(f"Cannot write to --data-dir {directory}: {error.strerror}.") from None
-    # The process before this one may still be flushing.
-    for _ in range(50):
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return lock
-        time.sleep(0.1)
-    raise UserError(f"Another worker is using {directory}. Give each its own --data-dir.")
 
 
 def _options(write_buffer_bytes: int) -> rocksdict.Options:

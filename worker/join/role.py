@@ -35,6 +35,8 @@ from worker.topics.junk import without_junk
 from worker.topics.status import RoleReport
 
 _TIDY_EVERY_S = 15
+# Settling keeps to the batch's limit too, so that a slow link can take it.
+_SETTLED_CASE_BYTES = 100
 log = logging.getLogger(__name__)
 
 
@@ -114,7 +116,8 @@ class JoinRole(Role):
             join.apply(entries, batch.ends[partition])
         is_news = records or join.has_backlog or partition not in self._published
         if is_news and not join.restoring:
-            report = self._reports[partition] = join.report()
+            to_settle = max(batch.max_bytes // _SETTLED_CASE_BYTES // len(self._joins), 1)
+            report = self._reports[partition] = join.report(to_settle)
             self._publish(partition, report, commit.outbox)
             commit.positions[partition] = Position(report.checkpoint.offset, report.checkpoint)
 

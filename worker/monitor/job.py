@@ -4,6 +4,7 @@ import asyncio
 import logging
 from functools import partial
 
+from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import AttemptFinished, Promotion
 from grounded_decision.loop.relearn.attempt import Attempt
@@ -50,7 +51,7 @@ async def _attempt(config: WorkerConfig, attempt: Attempt) -> None:
         result = await asyncio.to_thread(run_attempt, attempt, sample)
         await control.catch_up()
         record = finished_record(attempt, result, control.state, now_ms())
-        refusal = control.state.refusal(record)
+        refusal = fold.refusal_of(control.state, record)
         await control.append(record)
     if refusal or isinstance(record, AttemptFinished):
         detail = refusal or getattr(record, "detail", "")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from grounded_decision.errors import UserError
+from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.control.versions import Version, Versions, full_fingerprint
 from grounded_decision.loop.records.control import AnyRecord, Hold
@@ -16,11 +17,6 @@ from worker.topics.control import open_control_log, this_operator
 from worker.topics.names import Names
 
 _CONFIRM_WITHIN_S = 4
-
-
-async def read_control(connection: Connection, names: Names) -> ControlState:
-    async with open_control_log(connection, names.control) as control:
-        return control.state
 
 
 async def read_version(
@@ -47,7 +43,7 @@ async def submit(connection: Connection, names: Names, make: Callable[..., AnyRe
     """`make` is given the record's `at_ms` and `by`."""
     async with open_control_log(connection, names.control) as control:
         record, state = make(at_ms=now_ms(), by=this_operator()), control.state
-        if refusal := state.refusal(record):
+        if refusal := fold.refusal_of(state, record):
             # Whoever asks for a hold twice has what they wanted.
             if not (isinstance(record, Hold) and record.segment in state.operator_holds):
                 raise UserError(printable(f"Nothing was changed: {refusal}."))

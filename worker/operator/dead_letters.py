@@ -17,9 +17,9 @@ from worker.kafka.client.connection import Connection
 from worker.kafka.client.failures import as_user_error
 from worker.kafka.client.reading import read_topic
 from worker.kafka.serde.registry import Registry, RegistryOptions
-from worker.operator.controls import read_control
 from worker.operator.validation import as_json, evidence_faults, open_registry, outcome_faults
 from worker.operator.views import printable
+from worker.topics.control import read_control
 from worker.topics.names import Names
 
 MAX_FILE_BYTES = 2**30

@@ -18,13 +18,13 @@ from worker.kafka.client.failures import as_user_error
 from worker.kafka.client.private_aiokafka import refresh_metadata
 from worker.kafka.client.reading import committed_offsets, partitions_of, read_topic
 from worker.kafka.serde.registry import Registry, RegistryOptions
-from worker.operator.controls import read_control
 from worker.operator.doctor_findings import Finding
 from worker.operator.doctor_samples import decision_faults, judge_sample
 from worker.operator.doctor_topics import check_replication, check_settings
 from worker.operator.validation import as_json, evidence_faults, open_registry, outcome_faults
 from worker.runtime.clock import now_ms
 from worker.topics import requirements
+from worker.topics.control import read_control
 from worker.topics.names import LEDGER_PARTITIONS, Names
 
 _SAMPLE_RECORDS = 600
@@ -146,7 +146,7 @@ class _Doctor:
         names, roles = self._names, self._plan.roles
         needed = requirements.grants_needed(names, roles, self._plan.exactly_once)
         async with self._connection.socket(self._address) as socket:
-            all_topics = [*names.user_topics.values(), *names.internal_topics]
+            all_topics = [*names.all_topics]
             self._views = await permissions.view_topics(socket, all_topics)
             missing = await permissions.missing(socket, needed)
         for grant in permissions.in_words(missing):

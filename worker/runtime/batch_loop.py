@@ -15,7 +15,7 @@ from worker.kafka.client.reader import Reader, UnreadableError
 from worker.kafka.serde.registry import RegistryUnavailable
 from worker.runtime.faust_app import new_app
 from worker.runtime.ownership import Ownership
-from worker.runtime.positions import offset_to_resume_at
+from worker.runtime.positions import offsets_to_resume_at, records_lost
 from worker.runtime.private_faust import with_consumer
 from worker.runtime.processes import RestartNeeded
 from worker.runtime.role import Commit, Role
@@ -220,7 +220,9 @@ class BatchLoop:
         if not isinstance(error, OffsetOutOfRangeError):
             raise error
         asker, skip = self._role.context.control.asker, self._config.skip_lost_records
-        self._positions = self._positions | {
-            tp: await offset_to_resume_at(asker, tp, self._positions[tp], skip)
-            for tp in self._positions.keys() & error.args[0].keys()
-        }
+        resumed = await offsets_to_resume_at(asker, error.args[0], skip)
+        for partition, offset in resumed.items():
+            if offset > self._positions[partition]:
+                gap = records_lost(partition, self._positions[partition], offset)
+                log.warning("%s Going on from offset %d.", gap, offset)
+        self._positions = self._positions | resumed

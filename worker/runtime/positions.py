@@ -1,7 +1,6 @@
 """Where a role stands in each partition, as its consumer group stores it."""
 
-import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -14,8 +13,6 @@ from grounded_decision.loop.records.codec import FORMAT
 from grounded_decision.loop.records.join_state import Checkpoint
 from worker.kafka.client.reading import committed_offsets
 from worker.topics.names import Names
-
-log = logging.getLogger(__name__)
 
 
 class Note(msgspec.Struct, omit_defaults=True):
@@ -70,28 +67,30 @@ def offsets_lost(names: Names) -> UserError:
     )
 
 
-async def offset_to_resume_at(
-    asker: AIOKafkaConsumer, partition: TopicPartition, offset: int, skip_lost_records: bool
-) -> int:
-    """For an offset that may not be in the log."""
-    oldest = (await asker.beginning_offsets([partition]))[partition]
-    end = (await asker.end_offsets([partition]))[partition]
-    where = f"{partition.topic} partition {partition.partition}"
-    if offset > end:
-        # Going back to its start could decide everything twice, so no option covers this.
-        raise UserError(
-            f"{where} ends at offset {end}, but {offset} had been reached: it was cut short or "
-            "recreated. Stop the workers and choose the offset to go on from with "
-            "kafka-consumer-groups --reset-offsets."
-        )
-    if offset < oldest:
-        gap = (
-            f"{where} has lost offsets {offset} to {oldest - 1} ({oldest - offset} records) "
-            "before they were processed."
-        )
-        if not skip_lost_records:
+async def offsets_to_resume_at(
+    asker: AIOKafkaConsumer, offsets: Mapping[TopicPartition, int], skip_lost_records: bool
+) -> dict[TopicPartition, int]:
+    """For offsets that may not be in the log any more, or yet."""
+    oldest, ends = await asker.beginning_offsets([*offsets]), await asker.end_offsets([*offsets])
+    for partition, offset in offsets.items():
+        if offset > ends[partition]:
+            # Going back to its start could decide everything twice, so no option covers this.
             raise UserError(
-                f"{gap} To go on from its oldest record anyway, start with --skip-lost-records."
+                f"{partition.topic} partition {partition.partition} ends at offset "
+                f"{ends[partition]}, but {offset} had been reached: it was cut short or recreated. "
+                "Stop the workers and choose the offset to go on from with kafka-consumer-groups "
+                "--reset-offsets."
             )
-        log.warning("%s Going on from offset %d.", gap, oldest)
-    return max(offset, oldest)
+        if offset < oldest[partition] and not skip_lost_records:
+            raise UserError(
+                f"{records_lost(partition, offset, oldest[partition])} To go on from its oldest "
+                "record anyway, start with --skip-lost-records."
+            )
+    return {partition: max(offset, oldest[partition]) for partition, offset in offsets.items()}
+
+
+def records_lost(partition: TopicPartition, start: int, stop: int) -> str:
+    return (
+        f"{partition.topic} partition {partition.partition} has lost offsets {start} to {stop - 1} "
+        f"({stop - start} records) before they were processed."
+    )

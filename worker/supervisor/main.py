@@ -10,7 +10,8 @@ from worker.config import WorkerConfig
 from worker.supervisor.children import Child
 from worker.supervisor.http import serving
 from worker.supervisor.publisher import Publisher
-from worker.supervisor.setup import Setup, set_up
+from worker.supervisor.setup import set_up
+from worker.supervisor.start_checks import Setup
 
 log = logging.getLogger(__name__)
 

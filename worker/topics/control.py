@@ -13,6 +13,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
 
 from grounded_decision.errors import UserError
+from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.changes import changed_options
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import AnyRecord, Publish, encode_record
@@ -21,6 +22,7 @@ from worker.kafka.client.connection import Connection
 from worker.kafka.client.private_aiokafka import refresh_metadata
 from worker.kafka.client.reader import Reader, UnreadableError, open_reader
 from worker.kafka.client.reading import partitions_of
+from worker.topics.names import Names
 
 _PATIENCE_S = 30
 _POLL_MS = 4000
@@ -120,7 +122,7 @@ class ControlLog:
 
     def _apply(self, record: Any) -> None:
         before = self.state.options
-        self.state.apply(record.offset, record.value)
+        fold.apply(self.state, record.offset, record.value)
         changes = changed_options(before, self.state.options) if before else None
         if changes and self.logs_changes:
             log.info("Options changed at offset %d: %s.", record.offset, "; ".join(changes))
@@ -146,3 +148,8 @@ async def open_control_log(
             yield control
         finally:
             await control.close()
+
+
+async def read_control(connection: Connection, names: Names) -> ControlState:
+    async with open_control_log(connection, names.control) as control:
+        return control.state

@@ -27,8 +27,7 @@ class Names:
                     f"{name!r} cannot name an app or a topic: "
                     "use up to 200 letters, digits, dots, hyphens and underscores."
                 )
-        topics = [*self.user_topics.values(), *self.internal_topics]
-        if len(set(topics)) < len(topics):
+        if len(set(self.all_topics)) < len(self.all_topics):
             raise UserError(
                 "Evidence, outcomes and decisions each need a topic of their own, "
                 f"other than the internal ones ({', '.join(self.internal_topics)})."
@@ -45,6 +44,10 @@ class Names:
     @property
     def internal_topics(self) -> tuple[str, ...]:
         return self.control, self.ledger, self.counts, self.settled, self.status, self.dead_letters
+
+    @property
+    def all_topics(self) -> tuple[str, ...]:
+        return *self.user_topics.values(), *self.internal_topics
 
     @property
     def control(self) -> str:

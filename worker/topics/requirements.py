@@ -89,7 +89,7 @@ def grants_needed(names: Names, roles: Collection[str], exactly_once: bool = Tru
         "join": [names.ledger, names.counts, names.settled, names.dead_letters],
         "monitor": [names.control, names.counts],
     }
-    topics = [*names.user_topics.values(), *names.internal_topics]
+    topics = [*names.all_topics]
     grants = {Grant("topic", topic, "DescribeConfigs") for topic in topics}
     grants |= {Grant("topic", names.control, "Read"), Grant("topic", names.status, "Write")}
     for role in roles:

@@ -1,29 +1,13 @@
-"""The state of a deployment: a deterministic fold of its control log.
-
-Invariants:
-- Only a promotion or an operator clears an alarm, and only an operator lifts a hold.
-- In one episode an attempt number is started once, with one sample, and finished once.
-- A monitor record is ignored if an operator's record, or an alarm of its segment, came after the
-  offset it was based on.
-- A record that is refused changes nothing. One of a newer format holds everything.
-
-The rule for each kind of record is in transitions.py.
-"""
+"""The state of an app: what its control log amounts to. fold.py applies each record to it."""
 
 from collections import deque
-from collections.abc import Callable
 
 import msgspec
 
-from grounded_decision.errors import NewerFormatError, UserError
-from grounded_decision.loop.control import transitions
 from grounded_decision.loop.control.lifecycle import Phase, Segment
 from grounded_decision.loop.control.versions import Version, Versions
 from grounded_decision.loop.records.control import (
-    AnyRecord,
     Hold,
-    MonitorRecord,
-    decode_record,
 )
 from grounded_decision.loop.records.settings import DEFAULT_CONFIDENCE, Settings
 from grounded_decision.policy.policy import Policy
@@ -36,6 +20,18 @@ class Refused(msgspec.Struct, frozen=True):
     why: str
 
 
+def above_max_risk(policy: Policy | None, settings: Settings | None) -> str | None:
+    """Why these params may not act under these settings, if they may not."""
+    if not (policy and settings and settings.max_risk):
+        return None
+    if policy.target.max_risk <= settings.max_risk:
+        return None
+    return (
+        f"{policy.fingerprint} was learned for a risk of {policy.target.max_risk:g}, above "
+        f"--max-risk {settings.max_risk:g}: learn again with that target, or run without --max-risk"
+    )
+
+
 class ControlState:
     def __init__(self) -> None:
         self.offset = -1
@@ -46,6 +42,8 @@ class ControlState:
         self.topics: dict[str, str] = {}
         # The settings and topics as users type them.
         self.options: dict[str, str] = {}
+        # Every topic that has ever been the app's evidence.
+        self.evidence_topics: set[str | None] = set()
         self.policy: Policy | None = None
         # In the policy's order. Decisions number them this way from `segmented_since` on.
         self.segments = {"": Segment("", restart=-1, restart_at_ms=0)}
@@ -57,41 +55,9 @@ class ControlState:
         self.promotions = 0
         # The latest only. Repeats and out-of-date monitor records are normal and not listed.
         self.refused: deque[Refused] = deque(maxlen=20)
+        # A record of a later release, and those after it, which wait with their offsets.
         self.newer_format: Refused | None = None
-
-    def apply(self, offset: int, payload: bytes) -> None:
-        if offset <= self.offset:
-            return
-        self.offset = offset
-        if self.newer_format:
-            return
-        try:
-            record = decode_record(payload or b"")
-            change = self._change(record)
-        except transitions.NoEffect:
-            return
-        except UserError as error:
-            self.refused.append(Refused(offset, str(error)))
-            if isinstance(error, NewerFormatError):
-                self.newer_format, self.activation = self.refused[-1], offset
-            return
-        change()
-        if not isinstance(record, MonitorRecord):
-            for segment in self.segments.values():
-                segment.barrier = offset
-
-    def refusal(self, record: AnyRecord) -> str | None:
-        """Why this record would have no effect now, or None if it would have one."""
-        if self.newer_format:
-            return f"the control log has a record that cannot be read: {self.newer_format.why}"
-        try:
-            self._change(record)
-        except UserError as error:
-            return str(error)
-        return None
-
-    def _change(self, record: AnyRecord) -> Callable[[], None]:
-        return transitions.RULES[type(record)](self, record)
+        self.waiting: list[tuple[int, bytes]] = []
 
     @property
     def target(self) -> RiskTarget | None:
@@ -122,14 +88,21 @@ class ControlState:
     def _hold(self, segment: Segment) -> int:
         by_operator = self.newer_format or self.operator_hold(segment.name)
         by_alarm = segment.alarm and not (self.settings and self.settings.on_alarm == "continue")
-        return (BIT[Reason.OPERATOR_HOLD] if by_operator else 0) | (
-            BIT[Reason.RISK_ABOVE_TARGET] if by_alarm else 0
-        )
+        reasons = {
+            Reason.OPERATOR_HOLD: by_operator,
+            Reason.RISK_ABOVE_TARGET: by_alarm,
+            # As between a lower --max-risk and the params that come with it.
+            Reason.NO_CERTIFICATE: above_max_risk(self.policy, self.settings),
+        }
+        return sum(BIT[reason] for reason, applies in reasons.items() if applies)
 
     def phase(self, segment: Segment) -> Phase:
-        if mask := self._hold(segment):
-            return Phase.OPERATOR_HOLD if mask & BIT[Reason.OPERATOR_HOLD] else Phase.ALARM_HOLD
-        if not self.certified(segment.name):
+        mask = self._hold(segment)
+        if mask & BIT[Reason.OPERATOR_HOLD]:
+            return Phase.OPERATOR_HOLD
+        if mask & BIT[Reason.RISK_ABOVE_TARGET]:
+            return Phase.ALARM_HOLD
+        if mask or not self.certified(segment.name):
             return Phase.NO_CERTIFICATE
         return Phase.ACTING_IN_ALARM if segment.alarm else Phase.ACTING
 

@@ -4,21 +4,17 @@ A rule first checks its record and raises if it cannot take effect. It then retu
 unapplied, so that the command line can ask the same question before it writes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control.changes import options_of
 from grounded_decision.loop.control.lifecycle import Cause, Episode, Segment
+from grounded_decision.loop.control.state import ControlState, above_max_risk
 from grounded_decision.loop.control.versions import Origin, full_fingerprint
 from grounded_decision.loop.records import control as records
+from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
-
-if TYPE_CHECKING:
-    from grounded_decision.loop.control.state import ControlState
-    from grounded_decision.policy.params import LearnedParameters
 
 Change = Callable[[], None]
 
@@ -37,6 +33,7 @@ def _configure(state: ControlState, record: records.Configure) -> Change:
         first, before = state.settings is None, state.target
         state.settings, state.topics = record.settings, record.topics
         state.options = options_of(record.settings, record.topics)
+        state.evidence_topics.add(record.topics.get("evidence"))
         state.audit_key = state.audit_key or record.audit_key
         state.activation = state.offset
         for segment in state.segments.values():
@@ -67,12 +64,8 @@ def _rollback(state: ControlState, record: records.Rollback) -> Change:
 def _replace_policy(
     state: ControlState, record: records.Record, policy: Policy, origin: Origin
 ) -> Change:
-    ceiling = state.settings.max_risk if state.settings else None
-    if ceiling is not None and policy.target.max_risk > ceiling:
-        raise UserError(
-            f"{policy.fingerprint} was learned for a risk of {policy.target.max_risk:g}, above "
-            f"--max-risk {ceiling:g}: learn again with that target, or run without --max-risk"
-        )
+    if fault := above_max_risk(policy, state.settings):
+        raise UserError(fault)
 
     def change() -> None:
         old, target = state.policy, state.target
@@ -155,6 +148,10 @@ def _resume(state: ControlState, record: records.Resume) -> Change:
                 segment.start_afresh(state.offset, record.at_ms)
 
     return change
+
+
+def _skip(state: ControlState, record: records.Skip) -> Change:
+    raise NoEffect(f"record {record.offset} holds nothing")
 
 
 def _relearn(state: ControlState, record: records.Relearn) -> Change:
@@ -318,6 +315,7 @@ RULES: dict[type[records.Record], Callable[[ControlState, Any], Change]] = {
     records.Approve: _approve,
     records.Hold: _hold,
     records.Resume: _resume,
+    records.Skip: _skip,
     records.Relearn: _relearn,
     records.Alarm: _alarm,
     records.EpisodeOpened: _episode_opened,

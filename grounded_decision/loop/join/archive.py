@@ -18,6 +18,8 @@ from grounded_decision.loop.records.settled import Settled
 
 # Bounds the memory and the pause of one step, however much settles at once.
 CASES_PER_STEP = 50_000
+# A step takes whole blocks, so this is the least that it can be cut to.
+_CASES_PER_BLOCK = 1000
 
 
 @dataclass(slots=True)
@@ -40,20 +42,22 @@ class Archive:
         self._start = {PENDING_PREFIX: PENDING_PREFIX, EXPIRING_PREFIX: EXPIRING_PREFIX}
 
     def add_decisions(self, decisions: Decisions, changes: Changes) -> None:
-        if decisions.case_ids:
-            key = self._key(PENDING_PREFIX, int(decisions.rows["cohort"].min()))
-            changes.blocks[key] = PENDING.encode(decisions)
+        for start in range(0, count := len(decisions.case_ids), _CASES_PER_BLOCK):
+            rows = np.arange(start, min(start + _CASES_PER_BLOCK, count))
+            block = decisions if len(rows) == count else decisions.take(rows)
+            key = self._key(PENDING_PREFIX, int(block.rows["cohort"].min()))
+            changes.blocks[key] = PENDING.encode(block)
 
     def add_waiting(self, waiting: Waiting, cohort: int, changes: Changes) -> None:
         if waiting.case_ids:
             changes.blocks[self._key(PENDING_PREFIX, cohort)] = PENDING.encode(waiting)
 
-    def step(self, published_through: int, settled_through: int) -> Archived:
+    def step(self, published_through: int, settled_through: int, cases: int) -> Archived:
         """Takes the oldest settled cases. Cohorts already published are passed over."""
-        step, blocks, size = Archived(settled_through), [], 0
+        step, blocks, size = Archived(max(published_through, settled_through)), [], 0
         waiting: dict[bytes, bool] = {}
         for key, value in self._store.scan(*self._range(PENDING_PREFIX, settled_through)):
-            if size >= CASES_PER_STEP:
+            if size >= min(cases, CASES_PER_STEP):
                 step.through = max(published_through, _cohort_in(key) - 1)
                 break
             block = PENDING.decode(value)

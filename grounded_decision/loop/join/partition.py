@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from grounded_decision.loop.join.archive import Archive, Archived
+from grounded_decision.loop.join.archive import CASES_PER_STEP, Archive, Archived
 from grounded_decision.loop.join.clock import advance
 from grounded_decision.loop.join.pairing import Pairing
 from grounded_decision.loop.join.slices import SliceTally
@@ -105,10 +105,11 @@ class Join:
                     self._clock.settled_through = min(self._clock.settled_through, reached)
         self._pair(decisions, outcomes, next_offset)
 
-    def report(self) -> Report:
+    def report(self, to_settle: int = CASES_PER_STEP) -> Report:
+        """It stops settling once it has `to_settle` cases."""
         assert not self.restoring
         clock, before = self._clock, self.checkpoint
-        archived = self._archive.step(before.archived_through, clock.settled_through)
+        archived = self._archive.step(before.archived_through, clock.settled_through, to_settle)
         needs_from = min(
             tally.needs_from(archived.through, self.offset) for tally in (self._tally, self._slices)
         )

@@ -67,6 +67,12 @@ class Relearn(Record, frozen=True, kw_only=True):
     segment: str | None = None
 
 
+class Skip(Record, frozen=True, kw_only=True):
+    """Goes on without a record of a newer format, which holds everything until then."""
+
+    offset: int
+
+
 class MonitorRecord(Record, frozen=True, kw_only=True):
     by: str = "monitor"
     # The last offset that the monitor had applied when it wrote this.
@@ -119,7 +125,7 @@ class Candidate(Certified, frozen=True, kw_only=True):
     """Certified params that wait for `params approve`."""
 
 
-OperatorRecord = Configure | Publish | Rollback | Approve | Hold | Resume | Relearn
+OperatorRecord = Configure | Publish | Rollback | Approve | Hold | Resume | Skip | Relearn
 AnyRecord = (
     OperatorRecord
     | Alarm
@@ -132,6 +138,9 @@ AnyRecord = (
 
 
 class _Header(msgspec.Struct):
+    """What every format has. Without it a record is junk, whatever format it claims."""
+
+    type: str
     format: Annotated[int, msgspec.Meta(ge=1)]
 
 

@@ -89,7 +89,7 @@ def app(secured_broker, configure, tmp_path):
 
 
 def everything(names):
-    topics = [*names.user_topics.values(), *names.internal_topics]
+    topics = [*names.all_topics]
     return grants_needed(names, ROLES) | {Grant("topic", name, "Create") for name in topics}
 
 

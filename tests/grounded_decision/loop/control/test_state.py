@@ -4,6 +4,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.control.transitions import RULES
 from grounded_decision.loop.records.control import (
@@ -20,6 +21,7 @@ from grounded_decision.loop.records.control import (
     Relearn,
     Resume,
     Rollback,
+    Skip,
     decode_record,
     encode_record,
 )
@@ -118,7 +120,7 @@ def test_rollbacks_go_further_back_and_never_forward():
     log.operator(Rollback)
     log.operator(Rollback)
     assert log.state.policy.fingerprint == V1.fingerprint
-    assert "no earlier" in log.state.refusal(Rollback(at_ms=0, by="ada"))
+    assert "no earlier" in fold.refusal_of(log.state, Rollback(at_ms=0, by="ada"))
     log.operator(Rollback, to=V3.fingerprint.removeprefix("params@").upper())
     assert [(v.origin, v.in_force) for v in log.state.versions][2:] == [
         ("published", False),
@@ -185,7 +187,7 @@ def test_an_alarm_discards_a_candidate_learned_before_it():
     log.operator(Relearn)
     certify(log, start(log), Candidate)
     alarm(log)
-    assert log.state.refusal(Approve(at_ms=0, by="ada")) == "no candidate awaits approval"
+    assert fold.refusal_of(log.state, Approve(at_ms=0, by="ada")) == "no candidate awaits approval"
 
 
 def test_lifting_a_hold_does_not_clear_an_alarm_behind_it():
@@ -196,7 +198,7 @@ def test_lifting_a_hold_does_not_clear_an_alarm_behind_it():
     assert (log.state.holds(), log.state.segments[""].restart) == ([ALARMED], 1)
     log.operator(Resume)
     assert (log.state.holds(), log.state.segments[""].restart) == ([0], 5)
-    assert "no hold" in log.state.refusal(Resume(at_ms=0, by="ada"))
+    assert "no hold" in fold.refusal_of(log.state, Resume(at_ms=0, by="ada"))
 
 
 def test_segments_alarm_apart_and_a_rollback_clears_only_what_it_changes():
@@ -209,7 +211,7 @@ def test_segments_alarm_apart_and_a_rollback_clears_only_what_it_changes():
     assert log.state.holds() == [0, ALARMED, 0]
     log.operator(Rollback)
     assert log.state.holds() == [0, ALARMED, 0]
-    assert "'de', 'fr', 'uk'" in log.state.refusal(Hold(at_ms=0, by="ada", segment="DE"))
+    assert "'de', 'fr', 'uk'" in fold.refusal_of(log.state, Hold(at_ms=0, by="ada", segment="DE"))
 
 
 def test_a_segments_hold_covers_everything_once_the_segments_change():
@@ -238,18 +240,45 @@ def test_the_schedule_never_replaces_an_episode_that_has_made_no_attempt():
     assert log.state.segments[""].episode.offset == 6
 
 
-def test_a_record_of_a_newer_format_holds_everything_for_good():
+def test_a_record_of_a_newer_format_holds_everything_until_it_is_skipped():
     log = ControlLog(V1)
     log.append(b'{"type": "something_new", "format": 3}')
     log.operator(Resume)
     assert (log.state.holds(), log.state.activation) == ([HELD], 2)
-    assert "upgrade" in log.state.refusal(Resume(at_ms=0, by="ada"))
+    assert "upgrade" in fold.refusal_of(log.state, Resume(at_ms=0, by="ada"))
+
+    log.operator(Hold, note="waited behind it")
+    log.operator(Skip, offset=1)
+    assert "`resume --skip-record 2`" in log.state.newer_format.why
+    log.operator(Skip, offset=2)
+    assert (log.state.newer_format, log.state.activation) == (None, 6)
+    assert log.state.operator_holds[None].note == "waited behind it"
+    log.operator(Resume)
+    assert log.state.holds() == [0]
+
+
+def test_params_above_a_lowered_max_risk_are_held():
+    log = ControlLog(V1)
+    log.configure(max_risk=0.01)
+    assert log.state.holds() == [BIT[Reason.NO_CERTIFICATE]]
+    assert log.state.phase(log.state.segments[""]) == Phase.NO_CERTIFICATE
+    log.configure(max_risk=0.05)
+    assert log.state.holds() == [0]
 
 
 @pytest.mark.parametrize(
     "payload",
-    [None, b"", b"\xff", b"[]", b"[" * 100_000, b'{"format": 1, "type": "hold", "by": "\xff"}'],
-    ids=range(6),
+    [
+        None,
+        b'{"format":2}',
+        b'{"format":9}',
+        b"",
+        b"\xff",
+        b"[]",
+        b"[" * 100_000,
+        b'{"format": 1, "type": "hold", "by": "\xff"}',
+    ],
+    ids=range(8),
 )
 def test_a_damaged_record_is_refused_and_changes_nothing(payload):
     log = ControlLog(V1)
@@ -265,7 +294,7 @@ def test_no_corruption_of_a_log_raises():
             if rng.random() < 0.2:
                 at = rng.randrange(len(payload))
                 payload = payload[:at] + bytes([rng.choice(b'09-e"x{')]) + payload[at + 1 :]
-            state.apply(offset, payload)
+            fold.apply(state, offset, payload)
         assert len(state.holds()) == len(state.segments)
         assert state.offset == len(payloads) - 1
 
@@ -273,7 +302,7 @@ def test_no_corruption_of_a_log_raises():
 def test_a_format_1_log_with_every_kind_of_record_still_opens():
     state, payloads = ControlState(), FIXTURE.read_bytes().splitlines()
     for offset, payload in enumerate(payloads):
-        state.apply(offset, payload)
+        fold.apply(state, offset, payload)
     assert {type(decode_record(payload)) for payload in payloads} == set(RULES)
     assert (list(state.refused), state.alarms, state.promotions) == ([], 1, 2)
     assert [version.origin for version in state.versions] == [
@@ -295,5 +324,5 @@ def test_a_worker_without_the_monitor_role_loses_a_race_to_configure():
     for order in (records, records[::-1]):
         state = ControlState()
         for offset, record in enumerate(order):
-            state.apply(offset, record)
+            fold.apply(state, offset, record)
         assert state.settings.on_alarm == "continue"

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from grounded_decision.events import decode_evidence
+from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.decide.decider import Decider, in_audit_sample
 from grounded_decision.loop.records.control import Configure, Hold, Publish, encode_record
@@ -32,7 +33,7 @@ def decide(*records, events=EVENTS, stale=None, **options):
     settings = Settings(outcome_window_ms=60_000, max_risk=0.05, **options)
     configure = Configure(settings=settings, audit_key="key", topics={}, **WHEN)
     for offset, record in enumerate([configure, *records]):
-        control.apply(offset, encode_record(record))
+        fold.apply(control, offset, encode_record(record))
     cases = decode_evidence([json.dumps(event).encode() for event in events]).cases
     return Decider(control).decide(cases, 5500, stale)
 

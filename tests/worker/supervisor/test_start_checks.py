@@ -1,20 +1,15 @@
-from types import SimpleNamespace
-
 import pytest
 
 from grounded_decision.errors import UserError
 from grounded_decision.loop.records.settings import DAY_MS, Settings
 from tests.support.control_log import ControlLog, policy
-from worker.supervisor.setup import _check
+from worker.supervisor.start_checks import Setup, check_start
+from worker.topics.names import Names
 
 
 def start(log, params, *silent):
     settings = Settings(outcome_window_ms=DAY_MS, silence_means_correct=silent)
-    setup = SimpleNamespace(
-        roles=("monitor",), settings=settings, policy=params, ledger_partitions=None
-    )
-    config = SimpleNamespace(names=SimpleNamespace(ledger="ledger"), embedded_broker=True)
-    _check(config, setup, log, {"ledger": SimpleNamespace(partitions=1)})
+    check_start(Setup(roles=("monitor",), settings=settings, policy=params), Names(), log.state)
 
 
 @pytest.mark.parametrize(("logged", "given"), [(None, policy()), (policy(), None)])

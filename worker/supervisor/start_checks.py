@@ -1,0 +1,77 @@
+"""What a `run` asks for, and whether the state of its app allows that. Nothing here does I/O."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from grounded_decision.errors import UserError
+from grounded_decision.loop.control.options import check_silent_actions
+from grounded_decision.loop.control.state import ControlState, above_max_risk
+from grounded_decision.loop.records.control import encode_record
+from grounded_decision.loop.records.settings import Settings
+from grounded_decision.policy.policy import Policy
+from worker.kafka.client.outbox import MAX_BATCH_BYTES
+from worker.topics.control import publish_record
+from worker.topics.names import LEDGER_PARTITIONS, Names
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    roles: tuple[str, ...]
+    settings: Settings
+    policy: Policy | None = None
+    start_from: Literal["earliest", "latest"] | None = None
+    shorten_outcome_window: bool = False
+    partitions: int = 6
+    ledger_partitions: int | None = None
+
+    def new_policy(self, state: ControlState) -> Policy | None:
+        """The params to publish. A restart must not undo what the log has recorded since."""
+        return self.policy if self.policy and self.policy.fingerprint not in state.history else None
+
+    def settings_in_force(self, state: ControlState) -> Settings:
+        """Only a worker with the monitor role changes them."""
+        return self.settings if "monitor" in self.roles else state.settings or self.settings
+
+
+def check_start(setup: Setup, names: Names, state: ControlState) -> None:
+    settings = setup.settings_in_force(state)
+    if state.newer_format and (setup.new_policy(state) or settings != state.settings):
+        unread = state.newer_format
+        raise UserError(f"Control record {unread.offset} cannot be read: {unread.why}.")
+    if "monitor" not in setup.roles and names.as_logged(state.topics) != names:
+        raise UserError(
+            f"The app {names.app} uses other topics than these. Name the same ones, choose "
+            "another --app, or change them on a worker that has the monitor role."
+        )
+    shrinks = state.settings and settings.outcome_window_ms < state.settings.outcome_window_ms
+    if shrinks and not setup.shorten_outcome_window:
+        raise UserError(
+            "--outcome-window is shorter than the one in force, so open cases would settle at "
+            "once and for good. If you mean that, add --shorten-outcome-window."
+        )
+    ledger = state.topics.get(LEDGER_PARTITIONS)
+    if ledger and setup.ledger_partitions not in (None, int(ledger)):
+        raise UserError(
+            f"The ledger of {names.app} has {ledger} partitions, which cannot change. "
+            "Leave out --ledger-partitions, or start afresh under a new --app."
+        )
+    _check_params(setup, settings, state)
+
+
+def _check_params(setup: Setup, settings: Settings, state: ControlState) -> None:
+    new = setup.new_policy(state)
+    policy = new or state.policy
+    if not (policy or settings.max_risk):
+        raise UserError(
+            "There are no params yet. Give --params FILE from `learn`, or --max-risk to hold "
+            "everything until the worker has certified params of its own."
+        )
+    if fault := above_max_risk(policy, setup.settings) or above_max_risk(policy, settings):
+        whose = "--params was refused" if new else "The params in force would have to be replaced"
+        raise UserError(f"{whose}: {fault}.")
+    if new and len(encode_record(publish_record(new, at_ms=0, by=""))) > MAX_BATCH_BYTES:
+        raise UserError("--params was refused: it does not fit in a Kafka message of 1 MB.")
+    logged = state.settings.silence_means_correct if state.settings else ()
+    # A plain restart must not fail because later params lack an action. `status` reports that.
+    if new or settings.silence_means_correct != logged:
+        check_silent_actions(settings, policy)
