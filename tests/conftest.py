@@ -80,12 +80,18 @@ def ruled_broker(tmp_path_factory):
 
 
 @pytest.fixture
-def own_broker(request, tmp_path_factory):
+def broker_properties():
+    return None
+
+
+@pytest.fixture
+def own_broker(request, tmp_path_factory, broker_properties):
     """A running LocalBroker that the test may stop, kill and start again.
 
-    Server properties come from indirect parametrization, or from `.properties` at a restart.
+    Server properties come from indirect parametrization, a test file's own `broker_properties`,
+    or `.properties` at a restart.
     """
-    properties = getattr(request, "param", None)
+    properties = getattr(request, "param", broker_properties)
     with (
         _kafka_required("This test restarts its broker, so only Apache's jars serve."),
         LocalBroker(tmp_path_factory.mktemp("kafka"), properties=properties) as local,

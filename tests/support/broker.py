@@ -159,6 +159,18 @@ class LocalBroker:
         """End at once, as in a crash."""
         self._end(signal.SIGKILL)
 
+    def limit_producers(self, client_id, bytes_per_s):
+        """Sets a quota, or with None lifts it."""
+        setting = "producer_byte_rate"
+        change = (
+            ["--add-config", f"{setting}={bytes_per_s}"]
+            if bytes_per_s
+            else ["--delete-config", setting]
+        )
+        whose = ["--entity-type", "clients", "--entity-name", client_id]
+        tool = ["kafka.admin.ConfigCommand", "--bootstrap-server", self.address, "--alter"]
+        subprocess.run([*_java(QUICK_JVM), *tool, *whose, *change], capture_output=True, check=True)
+
     def _end(self, signal_number):
         process, self.process = self.process, None
         if process:

@@ -106,6 +106,12 @@ class Worker:
         parent = psutil.Process(self.process.pid)
         return [parent, *parent.children(recursive=True)]
 
+    def refusal(self):
+        """Its log, once it has stopped with a message."""
+        assert self.process.wait(90) == 1
+        assert "Traceback" not in self.log
+        return self.log
+
     def wait_for_metric(self, name, expected, **labels):
         eventually(lambda: self.metric(name, **labels) == expected)
 
@@ -128,6 +134,8 @@ class Deployment:
         app = f"t{uuid.uuid4().hex[:10]}"
         self.names = Names(app, f"{app}-evidence", f"{app}-outcomes", f"{app}-decisions")
         self.workers = []
+        # The address that workers are given, which can lead through a Link.
+        self.workers_broker = broker
         self._client = {"bootstrap.servers": broker, **_QUIET}
         self.admin = AdminClient(self._client)
 
@@ -145,7 +153,8 @@ class Deployment:
 
     def worker(self, *options, window="1h", env=None):
         """Starts a `run` without waiting for it."""
-        arguments = ["--broker", self.broker, "--app", self.names.app, "--outcome-window", window]
+        arguments = ["--broker", self.workers_broker, "--app", self.names.app]
+        arguments += ["--outcome-window", window]
         for role, topic in self.names.user_topics.items():
             arguments += [f"--{role}-topic", topic]
         directory = self.directory / f"w{len(self.workers)}"
@@ -187,6 +196,11 @@ class Deployment:
                 self.admin.describe_configs([resource])[resource].result()[name].value == str(value)
             )
         )
+
+    def delete_group(self, role):
+        """As Kafka does with a group that has long been empty."""
+        group = self.names.group(role)
+        self.admin.delete_consumer_groups([group])[group].result()
 
     def producer(self, **settings):
         settings = {name.replace("_", "."): value for name, value in settings.items()}

@@ -52,10 +52,13 @@ def test_a_dead_node_loses_nothing_and_stops_only_its_own_partition(
         third.kill()
         send(range(30_000, 31_000), 1)
         deployment.wait_for_decisions(31_000, timeout=120)
-        worker.wait_until_ready()
+        assert worker.stop() == 0
+        worker.start().wait_until_ready()
+        send(range(31_000, 31_500), 0)
+        deployment.wait_for_decisions(31_500)
 
         third.start()
-        send(range(31_000, 32_000), 2)
+        send(range(31_500, 32_000), 2)
         deployment.send(names.outcomes, [outcome(f"{n}") for n in range(32_000)])
         deployment.wait_for_status(cases=32_000, acts=32_000, outcomes=32_000)
         decided = Counter(decision["case_id"] for decision in deployment.decisions())

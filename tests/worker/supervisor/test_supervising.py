@@ -6,13 +6,7 @@ import psutil
 from confluent_kafka.admin import NewPartitions
 
 from tests.support.deployment import eventually
-from tests.support.events import evidence, outcome
-
-
-def refusal(worker):
-    assert worker.process.wait(60) == 1
-    assert "Traceback" not in worker.log
-    return worker.log
+from tests.support.events import evidence
 
 
 def all_gone(processes):
@@ -29,8 +23,8 @@ def test_a_new_app_must_be_told_what_to_do_with_old_evidence(deployment, with_pa
     topic = deployment.names.evidence
     deployment.create_topic(topic, 2)
     deployment.send(topic, [evidence("old")])
-    assert "--max-risk" in refusal(deployment.worker("--start-from", "latest"))
-    assert "--start-from" in refusal(deployment.worker(*with_params))
+    assert "--max-risk" in deployment.worker("--start-from", "latest").refusal()
+    assert "--start-from" in deployment.worker(*with_params).refusal()
 
     worker = deployment.worker(*with_params, "--role", "decide", "--start-from", "latest")
     worker.wait_until_ready().stop()
@@ -49,7 +43,7 @@ def test_internal_topics_that_would_lose_state_are_refused(deployment, with_para
     deployment.configure_topic(names.ledger, "retention.ms", 7 * 86_400_000)
     deployment.configure_topic(names.control, "cleanup.policy", "compact")
     deployment.admin.create_partitions([NewPartitions(names.ledger, 7)])[names.ledger].result()
-    log = refusal(deployment.worker(*with_params, window="30d"))
+    log = deployment.worker(*with_params, window="30d").refusal()
     assert f"--entity-name {names.ledger} --add-config retention.ms=-1" in log
     assert f"--entity-name {names.control} --add-config cleanup.policy=delete" in log
     assert f"{names.ledger} has 7 partitions, but this app needs 6" in log
@@ -94,7 +88,7 @@ def test_a_role_that_keeps_crashing_ends_the_worker(deployment, with_params):
         for child in worker.processes()[1:]:
             child.kill()
         time.sleep(0.3)
-    assert "keeps crashing" in refusal(worker)
+    assert "keeps crashing" in worker.refusal()
 
 
 def test_two_workers_cannot_share_a_port_or_a_data_directory(deployment, with_params):
@@ -102,27 +96,27 @@ def test_two_workers_cannot_share_a_port_or_a_data_directory(deployment, with_pa
     second = deployment.worker(*with_params, "--role", "join")
     second.kill()
     own_port, second.port = second.port, first.port
-    assert "Choose another --port" in refusal(second.start())
+    assert "Choose another --port" in second.start().refusal()
     second.port, second.data_dir = own_port, first.data_dir
-    assert "its own --data-dir" in refusal(second.start())
+    assert "its own --data-dir" in second.start().refusal()
     assert first.get("/readyz")[0] == 200
 
 
 def test_changes_that_would_do_harm_in_silence_are_refused(deployment, with_params):
     names, other = deployment.names, f"{deployment.names.app}-other"
     running = deployment.worker(*with_params, window="60d").wait_until_ready()
-    assert "--shorten-outcome-window" in refusal(deployment.worker(*with_params, window="60s"))
+    assert "--shorten-outcome-window" in deployment.worker(*with_params, window="60s").refusal()
 
     deployment.create_topic(other, 1)
     deployment.send(other, [evidence("old")])
     moving = deployment.worker(*with_params, "--start-from", "latest", window="60d")
     moving.kill()
     moving.arguments[moving.arguments.index(names.evidence)] = other
-    assert "Stop them all" in refusal(moving.start())
+    assert "Stop them all" in moving.start().refusal()
     moving = deployment.worker(*with_params, window="60d")
     moving.kill()
     moving.arguments[moving.arguments.index(names.decisions)] = other
-    assert "Stop them all" in refusal(moving.start())
+    assert "Stop them all" in moving.start().refusal()
     deployment.admin.delete_topics([other])[other].result()
     assert deployment.decisions() == []
 
@@ -132,19 +126,7 @@ def test_changes_that_would_do_harm_in_silence_are_refused(deployment, with_para
     for topic in (names.counts, names.control):
         deployment.admin.delete_topics([topic])[topic].result()
         eventually(lambda gone=topic: gone not in deployment.admin.list_topics().topics)
-        assert f"has lost {topic}." in refusal(deployment.worker(*with_params, window="60d"))
-
-
-def test_outcomes_are_not_skipped_when_only_the_joins_offsets_have_expired(deployment, with_params):
-    names, options = deployment.names, (*with_params, "--start-from", "latest")
-    decider = deployment.worker(*options, "--role", "decide").wait_until_ready()
-    deployment.send(names.evidence, [evidence("a")])
-    deployment.send(names.outcomes, [outcome("a")])
-    deployment.wait_for_decisions(1)
-    decider.stop()
-    deployment.admin.delete_consumer_groups([names.group("join")])[names.group("join")].result()
-    deployment.worker(*options)
-    deployment.wait_for_status(cases=1, outcomes=1)
+        assert f"has lost {topic}." in deployment.worker(*with_params, window="60d").refusal()
 
 
 def test_a_role_whose_every_batch_fails_is_unhealthy_until_one_succeeds(

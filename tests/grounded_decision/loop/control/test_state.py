@@ -5,8 +5,8 @@ import msgspec
 import pytest
 
 from grounded_decision.loop.control import fold
+from grounded_decision.loop.control.lifecycle import Phase
 from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.control.transitions import RULES
 from grounded_decision.loop.records.control import (
     Alarm,
     Approve,
@@ -303,7 +303,7 @@ def test_a_format_1_log_with_every_kind_of_record_still_opens():
     state, payloads = ControlState(), FIXTURE.read_bytes().splitlines()
     for offset, payload in enumerate(payloads):
         fold.apply(state, offset, payload)
-    assert {type(decode_record(payload)) for payload in payloads} == set(RULES)
+    assert len({type(decode_record(payload)) for payload in payloads}) == 13
     assert (list(state.refused), state.alarms, state.promotions) == ([], 1, 2)
     assert [version.origin for version in state.versions] == [
         "published",

@@ -1,0 +1,58 @@
+"""A link that is silent, slow or rationed delays decisions and never stops them. On real Kafka."""
+
+from collections import Counter
+
+import pytest
+
+from tests.support.deployment import Deployment, eventually
+from tests.support.events import evidence
+from tests.support.link import Link
+
+SLOW = 256 * 1024
+
+
+@pytest.fixture
+def link():
+    with Link() as made:
+        yield made
+
+
+@pytest.fixture
+def broker_properties(link):
+    return link.listener
+
+
+@pytest.fixture
+def linked(own_broker, link, tmp_path):
+    with Deployment(own_broker.address, tmp_path) as deployment:
+        deployment.workers_broker = link.address
+        yield deployment
+
+
+def decided_once(deployment, count, timeout):
+    found = Counter(d["case_id"] for d in deployment.wait_for_decisions(count, timeout))
+    return found == Counter(map(str, range(count)))
+
+
+def test_silent_connections_are_replaced(linked, link, with_params):
+    worker = linked.worker(*with_params).wait_until_ready()
+    link.silence_open_connections()
+    linked.send(linked.names.evidence, [evidence("0")])
+    # The chaos run holds it to 30 s, on a machine that does nothing else.
+    assert decided_once(linked, 1, timeout=60)
+    linked.wait_for_status(cases=1, monitor_is_up=True)
+    assert "Traceback" not in worker.log
+
+
+@pytest.mark.parametrize("limit", ["a quota", "a slow link"])
+def test_a_backlog_drains_through(limit, linked, link, own_broker, with_params):
+    names, count = linked.names, 20_000
+    linked.create_topic(names.evidence, 1)
+    linked.send(names.evidence, [evidence(f"{n}") for n in range(count)], compression_type="lz4")
+    if limit == "a quota":
+        own_broker.limit_producers("grounded-decision", SLOW)
+    else:
+        link.bytes_per_s = SLOW
+    worker = linked.worker(*with_params, "--role", "decide", "--start-from", "earliest")
+    eventually(lambda: worker.metric("decisions_total") == count, timeout=150, every=0.5)
+    assert decided_once(linked, count, timeout=10)
