@@ -1,26 +1,55 @@
 """The status in plain sentences: why cases are held, what is awaited, and what to do."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
+
+from msgspec.structs import replace
 
 from grounded_decision.durations import format_duration
+from grounded_decision.explain.remedies import remedy
 from grounded_decision.loop.control.lifecycle import Segment
 from grounded_decision.loop.control.options import mismatches
 from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.monitor.outcome_health import OutcomeHealth
-from grounded_decision.loop.monitor.status import EpisodeStatus
+from grounded_decision.loop.monitor.status import EpisodeStatus, SegmentStatus, Status
+from grounded_decision.loop.records.counts import MAX_SOURCES, OTHER_SOURCES
+from grounded_decision.wording import listed, moment, percent
 
 _COMMON = 0.01
 
 
-def moment(at_ms: int) -> str:
-    return datetime.fromtimestamp(at_ms // 1000, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+def explained(status: Status, control: ControlState) -> Status:
+    """The status with its notes. `control` is the state that it was made from."""
+    segments = [_explained(segment, control) for segment in status.segments]
+    return replace(status, segments=segments, notes=_on_app(status, control))
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.3g}%"
+def _explained(status: SegmentStatus, control: ControlState) -> SegmentStatus:
+    segment, settings = control.segments[status.name], control.settings
+    remedies = [remedy(fault, settings) for fault in status.label_faults] if settings else []
+    notes = _on_holding(control, segment) + _on_relearning(control, segment, status.episode)
+    return replace(status, notes=notes + _on_range(status) + remedies, remedies=remedies)
 
 
-def on_app(control: ControlState, health: OutcomeHealth, cases: int, outcomes: int) -> list[str]:
+def _on_range(status: SegmentStatus) -> list[str]:
+    if not (status.error_rate_range and status.target):
+        return []
+    lowest, highest = status.error_rate_range
+    if not lowest <= status.target < highest:
+        return []
+    note = (
+        f"Missing or late outcomes leave the error rate of the last {status.trials:,} trials "
+        f"anywhere from {percent(lowest)} to {percent(highest)}."
+    )
+    if status.risk_status == "within_target":
+        note += " It is within the target only if --missing-at-random is true of them."
+    if status.uncounted_error_rate:
+        note += (
+            f" Errors that came late or found no case are {percent(status.uncounted_error_rate)} "
+            "of recent acts."
+        )
+    return [note]
+
+
+def _on_app(status: Status, control: ControlState) -> list[str]:
     notes = []
     settings, policy, target = control.settings, control.policy, control.target
     if control.newer_format:
@@ -38,38 +67,52 @@ def on_app(control: ControlState, health: OutcomeHealth, cases: int, outcomes: i
         )
     if settings:
         notes += mismatches(settings, policy)
-    if health.stale:
-        notes.append(f"The bounds are out of date and nothing is settling: {_stale_cause(health)}")
-    if settings and settings.silence_means_correct and cases and not health.heartbeats:
+    if status.stale:
+        notes.append(f"The bounds are out of date and nothing is settling: {_stale_cause(status)}")
+    if settings and settings.silence_means_correct and status.cases and not status.heartbeats:
         notes.append(
             "--silence-means-correct needs heartbeats on the outcomes topic, and none has come. "
             'Send {"heartbeat": true, "complete_through": TIME} regularly.'
         )
-    received = outcomes + health.late_outcomes + health.unmatched_outcomes
-    if health.late_outcomes > _COMMON * received:
+    if any(source.name == OTHER_SOURCES for source in status.sources):
         notes.append(
-            f"{health.late_outcomes:,} outcomes came after their cohort had settled and were not "
+            f"Heartbeats name more than {MAX_SOURCES} sources, and the rest vouch for each other. "
+            "Name a source for each feed, not each process, and retire those that are gone."
+        )
+    received = status.outcomes + status.late_outcomes + status.unmatched_outcomes
+    if status.late_outcomes > _COMMON * received:
+        notes.append(
+            f"{status.late_outcomes:,} outcomes came after their cohort had settled and were not "
             "counted. Lengthen --outcome-window."
         )
-    if health.unmatched_outcomes > _COMMON * received:
+    if status.unmatched_outcomes > _COMMON * received:
         notes.append(
-            f"{health.unmatched_outcomes:,} outcomes matched no decision. Check that both topics "
+            f"{status.unmatched_outcomes:,} outcomes matched no decision. Check that both topics "
             "spell case_id alike, and that --outcome-window is long enough."
         )
     return notes
 
 
-def _stale_cause(health: OutcomeHealth) -> str:
-    if health.join_is_behind:
-        return "the join, or a worker that writes to it, is down or lagging."
-    if health.silence_ms is None:
+def _stale_cause(status: Status) -> str:
+    if status.stale_cause == "clock":
+        ahead = format_duration(timedelta(seconds=status.clock_ahead_ms // 1000))
+        return (
+            f"a worker's clock is, or was, at least {ahead} ahead of the monitor's. Set the "
+            "clocks right. Settling resumes by itself once the true time has caught up."
+        )
+    if status.stale_cause == "join":
+        return "the join, or a worker that writes to it, is down or lagging, or its clock is slow."
+    silent = [source.name for source in status.sources if source.silent]
+    if silent and [source.name for source in status.sources] != [""]:
+        unnamed = " ('' is the one that gives no name)" if "" in silent else ""
+        return (
+            f"every source of heartbeats must vouch, and {listed(silent)} went silent{unnamed}. "
+            "Bring it back or, if it is gone for good, run `retire-source NAME`."
+        )
+    if status.feed_silence_ms is None:
         return "no outcome has ever arrived. Check the outcomes topic and what writes to it."
-    sign = "a heartbeat" if health.heartbeats else "an outcome"
+    sign = "a heartbeat" if status.heartbeats else "an outcome"
     return f"the outcome feed has gone too long without {sign}. Check what writes to it."
-
-
-def on_segment(control: ControlState, segment: Segment, episode: EpisodeStatus | None) -> list[str]:
-    return _on_holding(control, segment) + _on_relearning(control, segment, episode)
 
 
 def _on_holding(control: ControlState, segment: Segment) -> list[str]:

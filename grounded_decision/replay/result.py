@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grounded_decision.cases.table import UNKNOWN, Bools, Floats, History, Ints, Rows
-from grounded_decision.explain.status import percent
 from grounded_decision.gate import Gate
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES
-from grounded_decision.loop.control.options import mismatches
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.monitor.segment_risk import share
 from grounded_decision.loop.monitor.status import Status
@@ -20,6 +18,7 @@ from grounded_decision.loop.records.control import Alarm, AnyRecord, Certified
 from grounded_decision.loop.records.settings import Settings
 from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import RiskTarget
+from grounded_decision.wording import percent
 
 # With fewer, the upper bound says only that little is known, and would dominate a chart.
 _FEWEST_TRIALS = 100
@@ -52,6 +51,8 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     act_rate: float | None
     # By the target's measure, taking acts that have no outcome to be like those that have.
     error_rate: float | None
+    # If every act that has no outcome was right, and if every one was wrong.
+    error_rate_range: tuple[float, float] | None
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True):
@@ -82,7 +83,8 @@ class Summary(Score, frozen=True, kw_only=True):
     events: list[Event]
     # The params in force at the end.
     params: str | None
-    notes: list[str]
+    # `explain` adds these.
+    notes: list[str] = []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,12 +117,17 @@ class Replay:
         acted: Bools = Gate(self.initial).reasons(self.history.cases, self.segment) == 0
         return acted
 
+    @cached_property
+    def known(self) -> Bools:
+        """The cases whose outcome is known if they are acted on."""
+        silent = self.history.cases.actions.isin(self.settings.silence_means_correct)
+        known: Bools = (self.history.action_was_correct != UNKNOWN) | silent
+        return known
+
     def errors_and_trials(self, acted: Bools, rows: Rows, starts: Ints) -> tuple[Ints, Floats]:
         """For each stretch of the rows, from one of `starts` to the next."""
         acted, correct = acted[rows], self.history.action_was_correct[rows]
-        known = correct != UNKNOWN
-        if silent := self.settings.silence_means_correct:
-            known |= self.history.cases.actions.take(rows).isin(silent)
+        known = self.known[rows]
         errors, labelled, acts = (
             np.add.reduceat(flags, starts, dtype=np.int64)
             for flags in (acted & (correct == 0), acted & known, acted)
@@ -134,13 +141,16 @@ class Replay:
     def score(self, acted: Bools, rows: Rows) -> Score:
         cases, acts = len(acted[rows]), int(acted[rows].sum())
         errors, trials = self.errors_and_trials(acted, rows, np.zeros(min(cases, 1), np.int64))
+        wrong, unknown = int(errors.sum()), int((acted[rows] & ~self.known[rows]).sum())
+        whole = cases if self.target.counts_holds else acts
         return Score(
             cases=cases,
             acts=acts,
-            errors=int(errors.sum()),
+            errors=wrong,
             outcomes=int((self.history.action_was_correct[rows] != UNKNOWN).sum()),
             act_rate=share(acts, cases),
             error_rate=share(errors.sum(), trials.sum()),
+            error_rate_range=(wrong / whole, (wrong + unknown) / whole) if whole else None,
         )
 
     @cached_property
@@ -169,41 +179,7 @@ class Replay:
             segments=segments,
             events=[_event(record) for record in self.log if isinstance(record, Alarm | Certified)],
             params=self.status.params,
-            notes=self._notes(),
         )
-
-    def _notes(self) -> list[str]:
-        notes, times = mismatches(self.settings, self.control.policy), self.history.timestamp_ms
-        if self.late_outcomes:
-            notes.append(
-                f"{self.late_outcomes:,} outcomes came after the outcome window, so the monitor "
-                "and re-learning treated them as missing. Lengthen --outcome-window."
-            )
-        if times[-1] - times[0] < self.settings.outcome_window_ms:
-            notes.append(
-                "The history is shorter than the outcome window, so no case settled in time for "
-                "re-learning. Replay a longer history."
-            )
-        if self.settings.promote == "manual":
-            notes.append("Each candidate was approved at once. A real operator takes longer.")
-        if unseen := int((self.segment < 0).sum()):
-            notes.append(f"{unseen:,} cases were held because the params have no segment for them.")
-        return notes + self._notes_on_the_end()
-
-    def _notes_on_the_end(self) -> list[str]:
-        notes, segments = [], self.status.segments
-        for segment in segments:
-            which = f"Segment {segment.name!r}" if self.status.segment_by else "The loop"
-            if segment.holding and (episode := segment.episode):
-                notes.append(
-                    f"{which} was still holding when the history ended. Re-learning had "
-                    f"collected {episode.cases:,} cases and certified nothing."
-                )
-            elif segment.holding:
-                notes.append(f"{which} was still holding when the history ended.")
-        # Where labels are missing, it is the same trouble in each segment.
-        remedies = next((segment.remedies for segment in segments if segment.remedies), [])
-        return notes + remedies
 
 
 def _event(record: Alarm | Certified) -> Event:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from grounded_decision.explain.status import explained
 from grounded_decision.loop.monitor.monitor import Monitor
 from grounded_decision.loop.records.counts import COUNTS, Kind, Label, Progress
 from grounded_decision.loop.records.settings import DAY_MS, HOUR_MS, YEAR_MS
@@ -56,7 +57,7 @@ class Watched:
 
     @property
     def status(self):
-        return self.monitor.status(self.control, self.log.now_ms)
+        return explained(self.monitor.status(self.control, self.log.now_ms), self.control)
 
     @property
     def segment(self):

@@ -47,8 +47,8 @@ class MonitorOptions:
     alarm: Annotated[Literal["sequential", "window"], ALARM] = "sequential"
     """The alarm rule. `window` keeps no false-alarm budget and is there for comparison."""
 
-    window: Annotated[int, ALARM] = 500
-    """How many of the newest settled trials the upper bound covers."""
+    window: Annotated[int | None, ALARM] = None
+    """The newest settled trials behind the upper bound. Default: 25 / target, at least 500."""
 
     cluster_size: Annotated[int, ALARM] = 1
     """The most cases that can share one outcome. Re-learning then needs --cluster-by params."""

@@ -49,6 +49,7 @@ def replay(
     from grounded_decision import replay as backtest
     from grounded_decision.atomic import write_atomically
     from grounded_decision.errors import UserError
+    from grounded_decision.explain.replay import summarize
     from grounded_decision.history import read_history
     from grounded_decision.policy.policy import Policy
 
@@ -74,7 +75,8 @@ def replay(
             with_bounds=report is not None,
             progress=lambda rows: doing(f"Replaying: {rows:,} of {len(cases):,} cases"),
         )
-    print(msgspec.json.encode(result.summary).decode() if json else _describe(result.summary))
+    summary = summarize(result)
+    print(msgspec.json.encode(summary).decode() if json else _describe(summary))
     if report is not None:
         from grounded_decision.explain.reports.replay import replay_report
 
@@ -84,8 +86,8 @@ def replay(
 
 
 def _describe(summary: "Summary") -> str:
-    from grounded_decision.explain.replay import comparison, rate, verdict
-    from grounded_decision.explain.status import moment
+    from grounded_decision.explain.replay import comparison, error_rate, rate, verdict
+    from grounded_decision.wording import moment
 
     segmented = len(summary.segments) > 1
     totals = (
@@ -94,7 +96,7 @@ def _describe(summary: "Summary") -> str:
     )
     segments = [
         f"{s.name!r}: acted on {rate(s.act_rate)} of {s.cases:,} cases, error rate "
-        f"{rate(s.error_rate)}, alarms {s.alarms}"
+        f"{error_rate(s)}, alarms {s.alarms}"
         for s in summary.segments
         if segmented
     ]

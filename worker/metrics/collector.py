@@ -27,6 +27,7 @@ Sample = tuple[str, tuple[str, ...], float | None]
 
 _FAMILIES = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily}
 _OUTCOME_RESULTS = ("correct", "wrong", "revised", "repeated", "late", "unmatched")
+_MISSING = ("only_errors", "unlabelled")
 _ATTEMPT_RESULTS = ("promoted", "candidate", *get_args(Failure))
 # A role's counters have one label each, so it counts the verdicts of segments under two names.
 _SEGMENT_VERDICTS = {"segment_acts": Verdict.ACT, "segment_holds": Verdict.HOLD}
@@ -122,8 +123,7 @@ def _of_segment(segment: SegmentStatus) -> Iterator[Sample]:
         progress = min(episode.cases / episode.next_attempt_cases, 1)
     values = {
         "label_coverage_ratio": segment.label_coverage,
-        # The remedies are those for missing outcomes, unless they are for a stuck episode.
-        "outcomes_missing": bool(segment.remedies) and not stuck,
+        "outcomes_missing": not stuck and any(f.cause in _MISSING for f in segment.label_faults),
         "act_ratio": segment.act_rate,
         "holding": segment.holding,
         "risk_target": segment.target,

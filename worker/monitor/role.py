@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from aiokafka import TopicPartition
 
+from grounded_decision.explain.status import explained
 from grounded_decision.loop.monitor.monitor import Monitor
 from grounded_decision.loop.records.control import Alarm
 from grounded_decision.loop.records.counts import (
@@ -96,7 +97,8 @@ class MonitorRole(Role):
         if self._load_until is not None:
             return not_ready(report, "reading the counts")
         if self._monitor is not None and report.not_ready is None:
-            report.status = self._monitor.status(self.context.control.state, now_ms())
+            control = self.context.control.state
+            report.status = explained(self._monitor.status(control, now_ms()), control)
         return report
 
     def _restore(self, records: list[CountsRecord]) -> Monitor:

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from grounded_decision.loop.control.versions import Version
+from grounded_decision.wording import percent
 from worker.operator.overview import TOTALS, Overview
 
 
@@ -27,13 +28,14 @@ def show_overview(overview: Overview) -> None:
     console.print("Lag: " + ", ".join(f"{topic} {lag:,}" for topic, lag in overview.lag.items()))
 
     shares = ("target", "observed", "lower_bound", "upper_bound", "act_rate", "label_coverage")
-    titles = ("State", "Risk", "Target", "Seen", "Lower", "Upper", "Acts", "Labels")
+    titles = ("State", "Risk", "Target", "Seen", "Lower", "Upper", "Acts", "Labels", "Range")
     segment_by = view.get("segment_by")
     rows = [
         [
             *([segment["name"]] if segment_by else []),
             *(segment[name].replace("_", " ") for name in ("phase", "risk_status")),
             *(_percent(segment[name]) for name in shares),
+            " to ".join(map(_percent, segment["error_rate_range"] or [None])),
         ]
         for segment in view["segments"]
     ]
@@ -94,7 +96,7 @@ def _story(version: Version) -> str:
 
 
 def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
+    return "-" if share is None else percent(share)
 
 
 def _console() -> Console:

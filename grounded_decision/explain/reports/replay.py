@@ -4,7 +4,14 @@ from datetime import timedelta
 from functools import partial
 
 from grounded_decision.durations import format_duration
-from grounded_decision.explain.replay import comparison, rate, verdict
+from grounded_decision.explain.replay import (
+    comparison,
+    error_rate,
+    rate,
+    side_of_target,
+    summarize,
+    verdict,
+)
 from grounded_decision.explain.reports.charts import FULL_WIDTH, chart
 from grounded_decision.explain.reports.page import (
     Html,
@@ -19,9 +26,9 @@ from grounded_decision.explain.reports.page import (
     tiles,
 )
 from grounded_decision.explain.reports.replay_charts import Timeline
-from grounded_decision.explain.status import moment, percent
 from grounded_decision.replay import Replay
 from grounded_decision.replay.result import Score, Summary
+from grounded_decision.wording import moment, percent
 
 MOST_CHARTED_SEGMENTS = 12
 MOST_LISTED_EVENTS = 200
@@ -32,7 +39,7 @@ _BOUNDS = (
 
 
 def replay_report(replay: Replay, source: str) -> str:
-    summary, times = replay.summary, replay.history.timestamp_ms
+    summary, times = summarize(replay), replay.history.timestamp_ms
     start = replay.initial.fingerprint if replay.initial else "no params"
     frozen = summary.frozen
     return page(
@@ -41,8 +48,8 @@ def replay_report(replay: Replay, source: str) -> str:
         f"starting from {start}.",
         banner(_tone(summary), verdict(summary), *comparison(summary)),
         tiles(
-            (rate(summary.error_rate), f"error rate; the target is {percent(summary.max_risk)}"),
-            *([(rate(frozen.error_rate), "error rate if frozen")] if frozen else []),
+            (error_rate(summary), f"error rate; the target is {percent(summary.max_risk)}"),
+            *([(error_rate(frozen), "error rate if frozen")] if frozen else []),
             (rate(summary.act_rate), "of cases acted on"),
             (f"{summary.cases - summary.acts:,}", "cases held for review"),
             (f"{summary.alarms:,}", "alarm" if summary.alarms == 1 else "alarms"),
@@ -57,10 +64,10 @@ def replay_report(replay: Replay, source: str) -> str:
 
 
 def _tone(summary: Summary) -> Tone:
-    if (summary.error_rate or 0) > summary.max_risk:
+    if side_of_target(summary, summary.max_risk) == "above":
         return "bad"
-    worst = max(segment.error_rate or 0 for segment in summary.segments)
-    return "good" if summary.acts and summary.outcomes and worst <= summary.max_risk else "caution"
+    kept = {side_of_target(segment, summary.max_risk) for segment in summary.segments} == {"within"}
+    return "good" if summary.acts and summary.outcomes and kept else "caution"
 
 
 def _overall(replay: Replay) -> Html:
@@ -127,7 +134,7 @@ def _name(segment: str) -> str:
 
 
 def _rates(score: Score | None) -> list[str]:
-    return [rate(score.error_rate if score else None), rate(score.act_rate if score else None)]
+    return [error_rate(score), rate(score.act_rate if score else None)]
 
 
 def _events(replay: Replay) -> Html:

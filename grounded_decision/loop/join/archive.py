@@ -1,10 +1,12 @@
 """A case's life on disk after it is counted: pending, archived once settled, then forgotten."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
 from grounded_decision.loop.join.store import EXPIRING_PREFIX, PENDING_PREFIX, Changes, Store
+from grounded_decision.loop.records.counts import IS_ACT, Label
 from grounded_decision.loop.records.join_state import (
     EXPIRING,
     PENDING,
@@ -29,6 +31,7 @@ class Archived:
     through: int
     settled: Settled | None = None
     unmatched: int = 0
+    unmatched_errors: int = 0
     changes: Changes = field(default_factory=Changes)
 
 
@@ -79,17 +82,22 @@ class Archive:
         """Deletes the oldest archived cases, and says whether there were any."""
         case_ids: list[bytes] = []
         for key, value in self._store.scan(*self._range(EXPIRING_PREFIX, through)):
-            case_ids += EXPIRING.decode(value).case_ids
+            block = EXPIRING.decode(value)
+            case_ids += block.case_ids
+            changes.deleted += block.acts
             changes.blocks[key] = None
             self._start[EXPIRING_PREFIX] = key
-            if len(case_ids) >= CASES_PER_STEP:
+            if len(case_ids) + len(changes.deleted) >= CASES_PER_STEP:
                 break
         if case_ids:
-            # A hold that was later acted on has moved to a newer cohort, and stays.
             case_ids.sort()
-            old = unpack_cases(self._store.get(case_ids))["cohort"] <= through
-            changes.deleted += [case_ids[row] for row in np.flatnonzero(old).tolist()]
-        return bool(case_ids)
+            cases = unpack_cases(self._store.get(case_ids))
+            # A hold that was decided again has moved to a newer cohort, and stays. An act of
+            # format 1, which has no slice, is the only kind that no block lists in `acts`.
+            own_block = np.append(IS_ACT, False)[cases["kind"]] & (cases["slice"] != 0)
+            changes.deleted += compress(case_ids, (cases["cohort"] <= through) & ~own_block)
+        changes.deleted.sort()
+        return bool(changes.blocks)
 
     def _drop_unmatched(self, waiting: dict[bytes, bool], through: int, step: Archived) -> None:
         case_ids = list(waiting)
@@ -97,7 +105,9 @@ class Archive:
         unmatched = (cases["kind"] == UNDECIDED) & (cases["cohort"] <= through)
         gone = [case_ids[row] for row in np.flatnonzero(unmatched).tolist()]
         step.changes.deleted += gone
-        step.unmatched = sum(map(waiting.__getitem__, gone))
+        counts = unmatched & np.fromiter(waiting.values(), bool, len(waiting))
+        step.unmatched = int(counts.sum())
+        step.unmatched_errors = int((counts & (cases["label"] == Label.WRONG)).sum())
 
     def _settle(self, decisions: Decisions, published: int, through: int, step: Archived) -> None:
         still_open = decisions.rows["cohort"] > through
@@ -106,7 +116,9 @@ class Archive:
             decisions = decisions.take(np.flatnonzero(~still_open))
         rows, cases = decisions.rows, unpack_cases(self._store.get(decisions.case_ids))
         key = self._key(EXPIRING_PREFIX, int(rows["cohort"].max()))
-        step.changes.blocks[key] = EXPIRING.encode(Expiring(decisions.case_ids))
+        acts = IS_ACT[rows["kind"]] & (rows["slice"] != 0)
+        others, acted = (list(compress(decisions.case_ids, m.tolist())) for m in (~acts, acts))
+        step.changes.blocks[key] = EXPIRING.encode(Expiring(others, acted))
         current = (cases["cohort"] == rows["cohort"]) & (cases["kind"] == rows["kind"])
         wanted = current & (rows["cohort"] > published)
         if wanted.any():

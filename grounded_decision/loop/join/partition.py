@@ -121,6 +121,7 @@ class Join:
             clock.heartbeats,
             self._header.late_outcomes,
             before.unmatched_outcomes + archived.unmatched,
+            before.unmatched_errors + archived.unmatched_errors,
             dict(clock.sources),
         )
         progress = Progress(
@@ -130,6 +131,7 @@ class Join:
             clock.heartbeats,
             checkpoint.late_outcomes,
             checkpoint.unmatched_outcomes,
+            checkpoint.unmatched_errors,
             dict(clock.sources),
         )
         # Format 1 ranked a case's decisions otherwise, so a rebuild may have moved any count.

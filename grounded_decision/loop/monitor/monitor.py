@@ -1,12 +1,11 @@
 """The monitor role's logic: counts and the control state in, control records and status out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from grounded_decision.cases.table import Ints
-from grounded_decision.loop.control.lifecycle import Segment
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.monitor.outcome_health import OutcomeHealth
 from grounded_decision.loop.monitor.segment_risk import (
@@ -14,13 +13,15 @@ from grounded_decision.loop.monitor.segment_risk import (
     RiskCriteria,
     RiskEvidence,
     SegmentRisk,
+    share,
 )
 from grounded_decision.loop.monitor.sequential import sequential_test
 from grounded_decision.loop.monitor.snapshot import SNAPSHOTS, SettledRisk
-from grounded_decision.loop.monitor.status import SegmentStatus, Status
+from grounded_decision.loop.monitor.status import Status
 from grounded_decision.loop.monitor.summary import app_status, segment_status
 from grounded_decision.loop.monitor.tally import OpenTallies
 from grounded_decision.loop.monitor.trials import TrialCounter
+from grounded_decision.loop.monitor.uncounted import LateErrors
 from grounded_decision.loop.records.control import Alarm, AnyRecord, EpisodeOpened
 from grounded_decision.loop.records.counts import UNSEEN_SEGMENT, Counts, Progress, SliceCounts
 from grounded_decision.loop.relearn.attempt import Attempt, due_attempt
@@ -31,7 +32,7 @@ class _Derived:
     """One segment's results, kept until its counts or the control state change."""
 
     exceeds_target: bool | None = None
-    status: dict[bool, SegmentStatus] = field(default_factory=dict)
+    measured: Measured | None = None
 
 
 class Monitor:
@@ -40,6 +41,7 @@ class Monitor:
     def __init__(self, partitions: int, snapshot: bytes | None = None) -> None:
         self._settled = SettledRisk() if snapshot is None else SNAPSHOTS.decode(snapshot)
         self._open = OpenTallies(partitions)
+        self._late_errors = LateErrors()
         self._progress = [Progress()] * partitions
         self._criteria: RiskCriteria | None = None
         self._followed: int | None = None
@@ -68,6 +70,7 @@ class Monitor:
             self._open.upsert(partition, counts)
             for index in np.flatnonzero(np.bincount(counts["segment"] - UNSEEN_SEGMENT)).tolist():
                 self._derived.pop(index + UNSEEN_SEGMENT, None)
+        self._late_errors.update(partition, slices)
         if progress is not None:
             self._progress[partition] = progress
 
@@ -112,13 +115,16 @@ class Monitor:
         return sorted(due, key=lambda attempt: attempt.logged_fingerprint is None)
 
     def status(self, control: ControlState, now_ms: int) -> Status:
-        criteria = self._follow(control)
+        self._follow(control)
         first_cohort = None if self._settled.through else self._open.oldest_cohort()
         health = OutcomeHealth.of(
             self._progress, self._settled.through, first_cohort, control.settings, now_ms
         )
+        uncounted = self._uncounted_error_rates(control)
         segments = [
-            self._segment_status(control, index, segment, criteria, health.stale)
+            segment_status(
+                control, segment, self._measured(control, index), health.stale, uncounted[index]
+            )
             for index, segment in enumerate(control.segments.values())
         ]
         return app_status(control, now_ms, self.totals, self._open.total, health, segments)
@@ -168,6 +174,9 @@ class Monitor:
         if through <= settled.through:
             return
         settled.through = through
+        if control.settings:
+            unmatched = sum(progress.unmatched_errors for progress in self._progress)
+            settled.unmatched_errors.note(through, unmatched, control.settings.outcome_window_ms)
         for index, rows in self._open.pop_through(through).items():
             settled.totals = settled.totals + rows.tally.sum(axis=0)
             self._derived.pop(index, None)
@@ -181,21 +190,22 @@ class Monitor:
             derived.exceeds_target = risk.exceeds_target(self._open.of(index), criteria)
         return derived.exceeds_target
 
-    def _segment_status(
-        self,
-        control: ControlState,
-        index: int,
-        segment: Segment,
-        criteria: RiskCriteria | None,
-        stale: bool,
-    ) -> SegmentStatus:
-        if criteria is None:
-            return segment_status(control, segment, Measured(), 0.0, stale)
-        known = self._derived.setdefault(index, _Derived()).status
-        if stale not in known:
-            measured = self._settled.segments[index].measure(
-                self._open.of(index), control.segmented_since, criteria
+    def _measured(self, control: ControlState, index: int) -> Measured:
+        if (criteria := self._criteria) is None:
+            return Measured()
+        derived = self._derived.setdefault(index, _Derived())
+        if derived.measured is None:
+            derived.measured = self._settled.segments[index].measure(
+                self._open.of(index),
+                control.segmented_since,
+                criteria,
+                self.lower_bound(control, index),
             )
-            lower = self.lower_bound(control, index)
-            known[stale] = segment_status(control, segment, measured, lower, stale)
-        return known[stale]
+        return derived.measured
+
+    def _uncounted_error_rates(self, control: ControlState) -> list[float]:
+        settled = self._settled
+        late = self._late_errors.by_segment(settled.through, control.segmented_since)
+        acts = [risk.settled_acts.amount for risk in settled.segments] or [0]
+        unmatched = share(settled.unmatched_errors.amount, sum(acts)) or 0.0
+        return [unmatched + (share(late[index], count) or 0) for index, count in enumerate(acts)]

@@ -15,8 +15,18 @@ from grounded_decision.loop.monitor.sequential import (
     CohortTrials,
     SequentialTest,
 )
-from grounded_decision.loop.monitor.tally import ACTS, CASES, COLUMNS, Tallies, acted, counted
+from grounded_decision.loop.monitor.tally import (
+    ACTS,
+    CASES,
+    COLUMNS,
+    RIGHT,
+    WRONG,
+    Tallies,
+    acted,
+    counted,
+)
 from grounded_decision.loop.monitor.trials import SETTLED_COLUMNS, HoldThinning, TrialCounter
+from grounded_decision.loop.monitor.uncounted import RecentGrowth
 from grounded_decision.loop.relearn.attempt import PRIOR_CASES
 from grounded_decision.policy.target import RiskTarget
 
@@ -33,6 +43,10 @@ class RiskCriteria:
     # Of one segment's bounds, so that all hold together at the target's.
     confidence: float
     segments: int
+
+    @property
+    def window(self) -> int:
+        return self.counter.settings.window_for(self.max_risk)
 
     def steps(self, cohort: Ints, votes: tuple[Floats, Floats], after_ms: int) -> CohortTrials:
         every_ms = self.counter.settings.false_alarm_every_ms
@@ -68,12 +82,18 @@ class Measured:
     """The figures behind a segment's status, which describes them. The defaults are of no data."""
 
     upper_bound: float = 1.0
+    lower_bound: float = 0.0
     trials: int = 0
+    window_is_full: bool = False
+    error_rate_range: tuple[float, float] | None = None
     observed: float | None = None
     unsettled_error_rate: float | None = None
+    unsettled_lower_bound: float = 0.0
+    unsettled: Ints = field(default_factory=lambda: np.zeros(COLUMNS, np.int64))
     act_rate: float | None = None
     recent: Ints = field(default_factory=lambda: np.zeros(COLUMNS, np.int64))
     recent_acts: Ints = field(default_factory=lambda: np.zeros(COLUMNS, np.int64))
+    errors_came_last: bool = False
     episode_cases: int = 0
     episode_pending: int = 0
 
@@ -89,6 +109,9 @@ class SegmentRisk:
     # The last few cohorts in which the count of settled cases passed a multiple of _MARK_EVERY.
     marks: list[int] = field(default_factory=list)
     seen: int = 0
+    # Whether the newest settled cohort with any outcome for an act had errors alone.
+    errors_came_last: bool = False
+    settled_acts: RecentGrowth = field(default_factory=RecentGrowth)
 
     def follow(self, segment: Segment) -> None:
         """Catch up with the control log's restarts and episodes."""
@@ -101,13 +124,18 @@ class SegmentRisk:
 
     def settle(self, rows: Tallies, segmented_since: int, criteria: RiskCriteria) -> None:
         counter, statistic = criteria.counter, self.statistic
-        size = counter.settings.window
+        size = criteria.window
         cohort, tally = rows.since(segmented_since)
         if not len(cohort):
             return
         self.recent.extend(tally, counted, size, most_rows=20)
         if len(with_acts := tally[acted(tally) > 0]):
             self.recent_acts.extend(with_acts, acted, size, most_rows=5)
+        if len(reported := tally[tally[:, RIGHT] + tally[:, WRONG] > 0]):
+            self.errors_came_last = not reported[-1, RIGHT]
+        span_ms, last = counter.settings.outcome_window_ms, int(cohort[-1])
+        acts = int(acted(tally[cohort > last - span_ms]).sum())
+        self.settled_acts.note(last, self.settled_acts.total + acts, span_ms)
         self._collect(rows, cohort, counted(tally))
 
         cohort, tally = rows.since(statistic.restart)
@@ -127,7 +155,7 @@ class SegmentRisk:
 
     def _window(self, criteria: RiskCriteria) -> RiskMonitor:
         target, counter = RiskTarget(criteria.max_risk, criteria.confidence), criteria.counter
-        counts, size = self.statistic.window, counter.settings.window
+        counts, size = self.statistic.window, criteria.window
         return RiskMonitor(target, size, counts=counts, count=counter.for_upper_bound)
 
     def _collect(self, rows: Tallies, cohort: Ints, cases: Ints) -> None:
@@ -176,28 +204,42 @@ class SegmentRisk:
         counter = criteria.counter
         settled = np.column_stack(counter.missing_left_out(self.statistic.window.rows))
         still_open = np.column_stack(counter.missing_as_right(self._open(unsettled, criteria)[1]))
-        votes = newest(
-            np.concatenate((settled, still_open)), lambda v: v[:, 1], counter.settings.window
-        )
+        votes = newest(np.concatenate((settled, still_open)), lambda v: v[:, 1], criteria.window)
         errors, trials = votes.sum(axis=0)
         if errors <= at_least * trials:
             return 0.0
         return lower_bound_of(errors, trials, criteria.confidence)
 
-    def measure(self, unsettled: Tallies, segmented_since: int, criteria: RiskCriteria) -> Measured:
+    def measure(
+        self, unsettled: Tallies, segmented_since: int, criteria: RiskCriteria, lower_bound: float
+    ) -> Measured:
         counter, window = criteria.counter, self._window(criteria)
         latest = np.concatenate((self.recent.rows, unsettled.since(segmented_since)[1]))
-        latest = newest(latest, lambda t: t[:, CASES], counter.settings.window).sum(axis=0)
+        latest = newest(latest, lambda t: t[:, CASES], criteria.window).sum(axis=0)
         still_open = unsettled.tally[unsettled.activation >= self.statistic.restart].sum(axis=0)
         collected = self.collected or Collected(-1)
+        settled, open_votes = self.statistic.window.total, counter.missing_as_right(still_open)
+        errors, trials = counter.missing_as_right(settled)
+        at_worst = share(*counter.missing_as_wrong(settled))
+        open_bound = 0.0
+        if open_votes[0] > criteria.max_risk * open_votes[1]:
+            open_bound = lower_bound_of(
+                float(open_votes[0]), float(open_votes[1]), criteria.confidence
+            )
         return Measured(
+            lower_bound=lower_bound,
+            window_is_full=window.trials >= criteria.window,
+            error_rate_range=None if at_worst is None else (float(errors / trials), at_worst),
+            unsettled_lower_bound=open_bound,
+            unsettled=still_open,
             upper_bound=window.upper_bound,
             trials=window.trials,
-            observed=share(*counter.missing_left_out(self.statistic.window.total)),
-            unsettled_error_rate=share(*counter.missing_as_right(still_open)),
+            observed=share(*counter.missing_left_out(settled)),
+            unsettled_error_rate=share(*open_votes),
             act_rate=share(latest[ACTS], latest[CASES]),
             recent=self.recent.total,
             recent_acts=self.recent_acts.total,
+            errors_came_last=self.errors_came_last,
             episode_cases=counter.learnable(collected.tally),
             episode_pending=int(
                 counted(unsettled.tally[unsettled.activation >= collected.episode].sum(axis=0))

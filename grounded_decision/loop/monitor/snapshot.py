@@ -7,6 +7,7 @@ import numpy as np
 from grounded_decision.cases.table import Ints
 from grounded_decision.loop.monitor.segment_risk import SegmentRisk
 from grounded_decision.loop.monitor.tally import COLUMNS
+from grounded_decision.loop.monitor.uncounted import RecentGrowth
 from grounded_decision.loop.records import format_1
 from grounded_decision.loop.records.codec import Codec
 
@@ -15,6 +16,7 @@ from grounded_decision.loop.records.codec import Codec
 class SettledRisk:
     through: int = 0
     totals: Ints = field(default_factory=lambda: np.zeros(COLUMNS, np.int64))
+    unmatched_errors: RecentGrowth = field(default_factory=RecentGrowth)
     # One for each segment of the params as they were at this offset.
     segmented_since: int = -1
     segments: list[SegmentRisk] = field(default_factory=list)

@@ -10,6 +10,33 @@ from grounded_decision.loop.control.versions import Version
 
 # Worst first.
 RiskStatus = Literal["above_target", "insufficient_data", "uncertain", "within_target"]
+# What settling waits for.
+StaleCause = Literal["clock", "join", "feed"]
+
+
+class LabelFault(msgspec.Struct, frozen=True):
+    """Something in the labels or the options that keeps the loop from working."""
+
+    cause: Literal[
+        "unknown_clusters",
+        "attempts_used_up",
+        "unlabelled_holds",
+        "uneven_labels",
+        "only_errors",
+        "only_errors_so_far",
+        "unlabelled",
+    ]
+    # Of the cases in question, those without an outcome.
+    share: float = 0.0
+    may_be_chance: bool = False
+
+
+class SourceStatus(msgspec.Struct, frozen=True):
+    """A sender of heartbeats. The one that gives no name has ""."""
+
+    name: str
+    complete_through_ms: int | None
+    silent: bool
 
 
 class EpisodeStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,6 +65,12 @@ class SegmentStatus(msgspec.Struct, frozen=True, kw_only=True):
     observed: float | None
     upper_bound: float
     trials: int
+    # The rate among those trials if every missing outcome was right, and if every one was wrong
+    # and `uncounted_error_rate` applies.
+    error_rate_range: tuple[float, float] | None = None
+    # Errors that came late or found no case, as a share of the acts that settled meanwhile. The
+    # upper bound includes it.
+    uncounted_error_rate: float = 0.0
     # Of the worst recent stretch, unsettled cohorts included, so it can exceed the upper bound.
     lower_bound: float
     # Errors reported so far over all unsettled trials. It can only understate the rate.
@@ -54,10 +87,11 @@ class SegmentStatus(msgspec.Struct, frozen=True, kw_only=True):
     # Finished attempts: promoted, candidate, uncertified, no_gain, refused, abandoned, failed.
     attempts: dict[str, int]
     candidate: Version | None
-    # Plain sentences: why it holds, what re-learning waits for, what to do.
-    notes: list[str]
+    label_faults: list[LabelFault] = []
+    # `explain` adds these. Plain sentences: why it holds, what re-learning waits for, what to do.
+    notes: list[str] = []
     # Those of the notes that call for a change to the labels or the options.
-    remedies: list[str]
+    remedies: list[str] = []
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):
@@ -88,8 +122,12 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     heartbeats: bool
     # Settling is overdue, so the bounds say nothing of the present.
     stale: bool
+    stale_cause: StaleCause | None = None
+    # How far settling or a watermark is in the future, if that is the cause.
+    clock_ahead_ms: int = 0
+    sources: list[SourceStatus] = []
 
     segments: list[SegmentStatus]
     refused: list[Refused]
-    # Plain sentences on the deployment as a whole.
-    notes: list[str]
+    # `explain` adds plain sentences on the deployment as a whole.
+    notes: list[str] = []

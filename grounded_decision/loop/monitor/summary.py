@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import get_args
 
 from grounded_decision.cases.table import Ints
-from grounded_decision.explain import remedies as remedy
-from grounded_decision.explain import status as advice
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES, Phase, Segment
 from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.monitor.label_faults import label_faults, obstacle
 from grounded_decision.loop.monitor.outcome_health import OutcomeHealth
 from grounded_decision.loop.monitor.segment_risk import Measured, share
 from grounded_decision.loop.monitor.status import EpisodeStatus, RiskStatus, SegmentStatus, Status
@@ -17,19 +16,26 @@ _WORST_FIRST: tuple[RiskStatus, ...] = get_args(RiskStatus)
 
 
 def segment_status(
-    control: ControlState, segment: Segment, measured: Measured, lower_bound: float, stale: bool
+    control: ControlState,
+    segment: Segment,
+    measured: Measured,
+    stale: bool,
+    uncounted_error_rate: float,
 ) -> SegmentStatus:
     target, phase = control.target, control.phase(segment)
-    obstacle = remedy.obstacle(control, segment, measured.recent, measured.recent_acts)
-    episode = _episode_status(segment, measured, stuck=obstacle is not None)
-    remedies = remedy.on_labels(control, measured.recent, measured.recent_acts, obstacle)
+    blocked = obstacle(control, segment, measured)
+    upper_bound = min(measured.upper_bound + uncounted_error_rate, 1)
     risk: RiskStatus
     if segment.alarm:
         risk = "above_target"
-    elif stale or not target or not control.settings or measured.trials < control.settings.window:
+    elif stale or not target or not measured.window_is_full:
         risk = "insufficient_data"
+    elif max(upper_bound, measured.unsettled_lower_bound) <= target.max_risk:
+        risk = "within_target"
     else:
-        risk = "within_target" if measured.upper_bound <= target.max_risk else "uncertain"
+        risk = "uncertain"
+    if span := measured.error_rate_range:
+        span = span[0], min(span[1] + uncounted_error_rate, 1)
     return SegmentStatus(
         name=segment.name,
         phase=phase,
@@ -37,9 +43,11 @@ def segment_status(
         risk_status=risk,
         target=target.max_risk if target else None,
         observed=measured.observed,
-        upper_bound=measured.upper_bound,
+        upper_bound=upper_bound,
+        error_rate_range=span,
+        uncounted_error_rate=uncounted_error_rate,
         trials=measured.trials,
-        lower_bound=lower_bound,
+        lower_bound=measured.lower_bound,
         unsettled_error_rate=measured.unsettled_error_rate,
         act_rate=measured.act_rate,
         label_coverage=share(labelled(measured.recent), counted(measured.recent)),
@@ -47,11 +55,10 @@ def segment_status(
         alarm_at_ms=segment.alarm.at_ms if segment.alarm else None,
         alarms=segment.alarms,
         promotions=segment.promotions,
-        episode=episode,
+        episode=_episode_status(segment, measured, stuck=blocked is not None),
         attempts=dict(segment.attempts),
         candidate=control.candidate(segment.name),
-        notes=advice.on_segment(control, segment, episode) + remedies,
-        remedies=remedies,
+        label_faults=label_faults(control, measured, blocked),
     )
 
 
@@ -82,17 +89,16 @@ def app_status(
 ) -> Status:
     # A segment without a certificate never acts, so it has no trials and no risk.
     risks = {s.risk_status for s in segments if s.alarm_at_ms or control.certified(s.name)}
-    cases, outcomes = int(totals[CASES]), int(totals[OUTCOMES])
     return Status(
         at_ms=now_ms,
         control_offset=control.offset,
         params=control.policy.fingerprint if control.policy else None,
         segment_by=control.policy.segment_by if control.policy else None,
         risk_status=min(risks, key=_WORST_FIRST.index, default="insufficient_data"),
-        cases=cases,
+        cases=int(totals[CASES]),
         acts=int(totals[ACTS]),
         errors=int(totals[ERRORS]),
-        outcomes=outcomes,
+        outcomes=int(totals[OUTCOMES]),
         alarms=control.alarms,
         promotions=control.promotions,
         late_outcomes=health.late_outcomes,
@@ -106,7 +112,9 @@ def app_status(
         feed_silence_ms=health.silence_ms,
         heartbeats=health.heartbeats,
         stale=health.stale,
+        stale_cause=health.stale_cause,
+        clock_ahead_ms=health.clock_ahead_ms,
+        sources=health.sources,
         segments=list(segments),
         refused=list(control.refused),
-        notes=advice.on_app(control, health, cases, outcomes),
     )

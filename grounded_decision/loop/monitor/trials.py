@@ -1,4 +1,4 @@
-"""How a tally becomes errors and trials. The three readings differ in a case with no outcome."""
+"""How a tally becomes errors and trials. The readings differ in a case with no outcome."""
 
 from dataclasses import dataclass, field
 
@@ -74,6 +74,9 @@ class TrialCounter:
         """Missing counts as wrong, unless the user has declared that it is missing at random."""
         if self.settings.missing_at_random:
             return self.missing_left_out(settled)
+        return self.missing_as_wrong(settled)
+
+    def missing_as_wrong(self, settled: Ints) -> tuple[Floats, Floats]:
         errors = settled[..., WRONG] + settled[..., MISSING]
         return self._votes(errors, acted(settled) + self._holds(settled))
 

@@ -103,6 +103,7 @@ class Progress:
     # Outcomes since the start that came after their cohort settled, or never found a case.
     late_outcomes: int = 0
     unmatched_outcomes: int = 0
+    unmatched_errors: int = 0
     # The time through which each source of heartbeats has vouched.
     sources: dict[str, int] = field(default_factory=dict)
 

@@ -73,6 +73,8 @@ class Expiring(msgspec.Struct, array_like=True, tag=5):
     """Archived cases, remembered for one more window so that late outcomes can be told."""
 
     case_ids: list[bytes]
+    # Apart from those, since an act never moves to another cohort and is deleted unread.
+    acts: list[bytes] = []
 
 
 class SettlingClock(msgspec.Struct):
@@ -121,6 +123,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     heartbeats: bool = False
     late_outcomes: int = 0
     unmatched_outcomes: int = 0
+    unmatched_errors: int = 0
     # A silent source's last heartbeat may have been trimmed from the ledger. None in format 1.
     sources: dict[str, int] | None = None
 

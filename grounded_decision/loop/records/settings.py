@@ -12,6 +12,7 @@ DAY_MS = 24 * HOUR_MS
 YEAR_MS = 365 * DAY_MS
 
 DEFAULT_CONFIDENCE = 0.95
+_LEAST_TRIALS, _MOST_TRIALS, _ERRORS_IN_A_WINDOW = 500, 10**7, 25
 
 
 def slice_ms(outcome_window_ms: int, cohort_ms: int) -> int:
@@ -32,7 +33,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     false_alarm_every_ms: int = 10 * YEAR_MS
     alarm: Literal["sequential", "window"] = "sequential"
-    window: int = 500
+    # None is as many trials as the target needs.
+    window: int | None = None
     cluster_size: int = 1
 
     on_alarm: Literal["hold", "continue"] = "hold"
@@ -65,7 +67,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
                 "--false-alarm-every must be between 1s and 1000000y",
             ),
             (self.alarm in ("sequential", "window"), "--alarm must be sequential or window"),
-            (1 <= self.window <= 10**7, "--window must be between 1 and 10000000 trials"),
+            (
+                self.window is None or 1 <= self.window <= _MOST_TRIALS,
+                "--window must be between 1 and 10000000 trials",
+            ),
             (1 <= self.cluster_size <= 10**6, "--cluster-size must be between 1 and 1000000"),
             (self.on_alarm in ("hold", "continue"), "--on-alarm must be hold or continue"),
             (self.promote in ("auto", "manual"), "--promote must be auto or manual"),
@@ -78,6 +83,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         for holds, message in rules:
             if not holds:
                 raise UserError(message)
+
+    def window_for(self, max_risk: float) -> int:
+        """By default, enough that the upper bound is as tight against any target as against 5%."""
+        needed = round(_ERRORS_IN_A_WINDOW / max_risk)
+        return self.window or min(max(needed, _LEAST_TRIALS), _MOST_TRIALS)
 
     @property
     def cohort_ms(self) -> int:

@@ -5,6 +5,7 @@ import pytest
 
 from grounded_decision.cases.table import NO_TIME, UNKNOWN
 from grounded_decision.errors import UserError
+from grounded_decision.explain.replay import summarize
 from grounded_decision.explain.reports.replay_charts import Timeline
 from grounded_decision.loop.records.settings import DAY_MS, HOUR_MS, Settings
 from grounded_decision.policy.policy import Policy
@@ -88,7 +89,7 @@ def test_without_outcomes_for_held_cases_only_an_audit_repairs_it():
     options = {"params": policy(acts_below=0.9), "held_outcomes": False, "steps": 40}
     stuck = replay_daily(drifting(), **options)
     assert kinds(stuck) == ["alarm"]
-    assert "100% of held cases get no outcome" in stuck.summary.notes[-1]
+    assert "100% of held cases get no outcome" in summarize(stuck).notes[-1]
     assert "promotion" in kinds(replay_daily(drifting(), audit_rate=0.5, **options))
 
 
@@ -99,7 +100,7 @@ def test_outcomes_come_at_the_files_times_and_those_past_the_window_go_unheard()
     result = replay(history, Settings(outcome_window_ms=DAY_MS), policy(acts_below=0.9), steps=3)
     assert (result.status.outcomes, result.summary.late_outcomes) == (3000, 1000)
     assert (result.summary.alarms, result.summary.error_rate > 0.05) == (0, True)
-    assert "--outcome-window" in result.summary.notes[0]
+    assert "--outcome-window" in summarize(result).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -150,4 +151,4 @@ def test_a_silent_action_that_does_not_exist_is_refused(params, source):
 def test_params_that_cluster_ask_for_cluster_size():
     clustered = replace(policy().segments[""], cluster_by="ring", cases_before_clustering=9)
     result = replay_daily(drifting(100, ring=["a"] * 100), Policy.of(clustered))
-    assert "Set --cluster-size" in result.summary.notes[0]
+    assert "Set --cluster-size" in summarize(result).notes[0]

@@ -65,7 +65,7 @@ def test_what_a_missing_outcome_counts_as(settings, kind, errors, trials, advice
     watched = Watched(**settings)
     watched.settle(kind=kind, right=790, wrong=10, missing=200)
     assert watched.segment.upper_bound == upper_confidence_bound(errors, trials, 0.95)
-    assert [advice in note for note in watched.segment.notes] == ([True] if advice else [])
+    assert [advice in note for note in watched.segment.remedies] == ([True] if advice else [])
 
 
 def test_cases_outside_the_audit_sample_are_in_the_totals_only():
@@ -266,3 +266,12 @@ def test_a_format_1_snapshot_still_opens_and_a_newer_one_is_refused():
         Monitor(1, b"\x03" + Monitor(1).snapshot()[1:])
     with pytest.raises(UserError, match="cannot be read"):
         Monitor(1, snapshot[:-9])
+
+
+@pytest.mark.parametrize(
+    ("window", "trials", "risk"), [(None, 25_000, "within_target"), (500, 2500, "uncertain")]
+)
+def test_the_default_window_suits_a_target_of_10_basis_points(window, trials, risk):
+    watched = Watched(policy(max_risk=0.001), window=window)
+    watched.settle(40, right=2499, wrong=1)
+    assert (watched.segment.trials, watched.segment.risk_status) == (trials, risk)

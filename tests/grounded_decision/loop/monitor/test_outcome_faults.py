@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from grounded_decision.cases.table import strings
+from grounded_decision.explain.status import explained
 from grounded_decision.loop.decide.decider import Decider
 from grounded_decision.loop.join import Join, MemoryStore
 from grounded_decision.loop.monitor.monitor import Monitor
@@ -50,10 +52,10 @@ class Loop:
         self.write(*(Watermark(source, [0], 1, *rule) for source in ("evidence", "outcomes")))
         report = self.join.report()
         self.join.published(report)
-        self.monitor.update(0, report.counts, report.progress)
+        self.monitor.update(0, report.counts, report.progress, report.slices)
         for record in self.monitor.step(self.log.state, now_ms):
             self.log.append(record)
-        return self.monitor.status(self.log.state, now_ms)
+        return explained(self.monitor.status(self.log.state, now_ms), self.log.state)
 
 
 def test_a_dead_feed_settles_nothing_and_its_backlog_counts_when_it_returns():
@@ -107,3 +109,51 @@ def test_errors_that_are_withdrawn_in_time_do_not_alarm_where_they_may_reverse()
     loop.report(case_ids, correct=True)
     status = loop.wait(25)
     assert (status.errors, status.outcomes, status.alarms) == (0, 1000, 0)
+
+
+def test_missing_outcomes_give_a_range_and_never_within_target():
+    loop = Loop()
+    ids = loop.decide(1000)
+    loop.report(ids[:919], correct=True)
+    loop.report(ids[919:951], correct=False)
+    (segment,) = loop.wait(25).segments
+    assert (segment.risk_status, segment.error_rate_range) == ("uncertain", (0.032, 0.081))
+    assert "anywhere from 3.2% to 8.1%" in segment.notes[0]
+
+
+@pytest.mark.parametrize("days_late", [1, 3])
+def test_errors_that_come_too_late_to_count_keep_silence_from_reading_as_within_target(days_late):
+    """A day late, they find their settled case. Three days late, it has been forgotten."""
+    loop, days = Loop(silence_means_correct=("allow",)), []
+
+    def day(errors):
+        days.append(loop.decide(1000)[:errors])
+        loop.wait(25)
+        if len(days) >= days_late:
+            loop.report(days[-days_late], correct=False)
+            loop.report(days[-days_late], correct=False)
+        return loop.wait(0).segments[0]
+
+    segment = [day(errors=80) for _ in range(6)][-1]
+    assert (segment.risk_status, segment.observed) == ("uncertain", 0)
+    assert segment.error_rate_range == pytest.approx((0, 0.08))
+    assert "came late or found no case are 8% of recent acts" in segment.notes[0]
+    assert [day(errors=5) for _ in range(6)][-1].risk_status == "within_target"
+
+
+def test_errors_already_reported_in_open_cohorts_keep_it_from_within_target():
+    loop = Loop()
+    loop.report(loop.decide(1000), correct=True)
+    assert loop.wait(25).risk_status == "within_target"
+    loop.report(loop.decide(1000)[:66], correct=False)
+    status = loop.wait(1)
+    assert (status.risk_status, status.alarms) == ("uncertain", 0)
+
+
+def test_a_feed_of_errors_alone_is_recognised_before_anything_settles():
+    loop = Loop()
+    ids = loop.decide(1000)
+    loop.report(ids[:20], correct=False)
+    assert "--silence-means-correct now" in loop.wait(1).segments[0].remedies[0]
+    loop.report(ids[20:21], correct=True)
+    assert loop.wait(1).segments[0].remedies == []

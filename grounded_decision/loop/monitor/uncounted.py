@@ -1,0 +1,59 @@
+"""Errors that were reported and are in no cohort: those that came late, or found no case.
+
+They may all belong to acts, so the status allows for them at the rate at which they have come.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from grounded_decision.loop.records.counts import CELL, LATE_ERRORS_AT, SliceCounts
+
+_MARKS_IN_A_SPAN = 32
+
+
+@dataclass(slots=True)
+class RecentGrowth:
+    """How much a running total has grown over about the last span of time."""
+
+    total: int = 0
+    before: int = 0
+    # Times, each with the total then.
+    marks: list[tuple[int, int]] = field(default_factory=list)
+
+    @property
+    def amount(self) -> int:
+        return max(self.total - self.before, 0)
+
+    def note(self, time_ms: int, total: int, span_ms: int) -> None:
+        while self.marks and self.marks[0][0] <= time_ms - span_ms:
+            _, self.before = self.marks.pop(0)
+        if self.marks and time_ms < self.marks[-1][0] + span_ms // _MARKS_IN_A_SPAN:
+            self.marks[-1] = self.marks[-1][0], total
+        else:
+            self.marks.append((time_ms, total))
+        self.total = total
+
+
+class LateErrors:
+    """Those that came in the slices that are still open, and so in about the last window."""
+
+    def __init__(self) -> None:
+        # By slice, activation, segment and partition.
+        self._counts: dict[tuple[int, int, int, int], int] = {}
+
+    def update(self, partition: int, slices: Iterable[SliceCounts]) -> None:
+        for counts in slices:
+            for cell, count in np.frombuffer(counts.cells[-CELL.itemsize :], CELL).tolist():
+                if cell == LATE_ERRORS_AT:
+                    key = counts.end, counts.activation, counts.segment, partition
+                    self._counts[key] = max(count, self._counts.get(key, 0))
+
+    def by_segment(self, settled_through: int, segmented_since: int) -> Counter[int]:
+        self._counts = {key: n for key, n in self._counts.items() if key[0] > settled_through}
+        errors: Counter[int] = Counter()
+        for (_, activation, segment, _), count in self._counts.items():
+            errors[segment] += count * (activation >= segmented_since)
+        return errors
