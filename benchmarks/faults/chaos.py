@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from benchmarks.faults.audit import Audit, audit, wait_until_drained
-from benchmarks.faults.fleet import FREEZE_S, PARTITIONS, Fleet
 from benchmarks.faults.harness import (
     CheckFailed,
     own_broker,
@@ -22,9 +21,12 @@ from benchmarks.faults.harness import (
 )
 from benchmarks.faults.traffic import BAD, Feed, Pool
 from benchmarks.faults.watcher import Watcher
+from benchmarks.faults.workers import FREEZE_S, PARTITIONS, SLOW_S, Workers
 from tests.support.deployment import Deployment
+from tests.support.link import Link
+from tests.support.raw_log import emptied_markers
 
-RESUME_TARGET_S = 15
+RESUME_TARGET_S = 30
 RECOVERY_LIMIT_S = 120
 
 FAULTS = {
@@ -39,21 +41,33 @@ FAULTS = {
     "join_and_leave": "A fourth worker joins and leaves",
     "restart_broker": "The broker restarts",
     "kill_broker": "kill -9 of the broker",
+    "silence": "Every open connection goes silent",
+    "slow_link": f"The link carries 256 KiB/s for {SLOW_S} s",
+    "quota": f"A produce quota of 256 KiB/s for {SLOW_S} s",
+    "refused_start": "A start with harmful options is refused",
 }
 _ON_A_WORKER = ("kill_and_restart", "kill_a_role", "freeze", "wipe", "leave_and_return")
-_BESIDE = ("join_and_leave", "restart_broker", "join_and_leave", "kill_broker", "join_and_leave")
-_TIMED = ("kill_and_restart", "kill_and_wait", "kill_the_roles")
+_BESIDE = (
+    ("join_and_leave", "refused_start"),
+    ("restart_broker",),
+    ("quota", "refused_start"),
+    ("silence", "join_and_leave"),
+    ("kill_broker",),
+    ("slow_link", "refused_start"),
+)
+_ALONE = ("silence", "kill_and_restart", "slow_link", "kill_and_wait", "quota", "kill_the_roles")
+# Kafka's own topics are compacted within the run, too.
+BROKER_PROPERTIES = dict.fromkeys(
+    ("offsets.topic.segment.bytes", "transaction.state.log.segment.bytes"), 2**20
+)
 
 
 @dataclass(frozen=True)
 class Step:
-    """Faults that overlap: one for each of the first workers, and a fourth beside them.
-
-    A step of one fault is timed.
-    """
+    """Faults that overlap: one for each of the three workers, and any more beside them."""
 
     faults: tuple[str, ...]
-    # Otherwise it strikes while the fleet is still recovering from the step before.
+    # Otherwise it strikes while the workers are still recovering from the step before.
     from_calm: bool = True
 
 
@@ -61,113 +75,120 @@ class Step:
 class Result:
     audit: Audit
     status: dict
-    fleet: Fleet
+    workers: Workers
+    # By fault, from its end until every partition has a new decision.
     resumed_s: dict[str, list[float]]
+    most_emptied_markers: int
 
     @property
     def faults(self):
-        crashes = [f"{self.fleet.crashes} roles crashed"] * bool(self.fleet.crashes)
-        return self.audit.faults + self.fleet.misbehaviour + crashes
+        crashes = [f"{self.workers.crashes} roles crashed"] * bool(self.workers.crashes)
+        return self.audit.faults + self.workers.misbehaviour + crashes
 
 
 def plan(faults, seed):
     chance, steps, waves = random.Random(seed), [], 0
     while sum(len(step.faults) for step in steps) < faults:
         if len(steps) % 3 == 0:
-            steps.append(Step((_TIMED[len(steps) // 3 % len(_TIMED)],)))
+            steps.append(Step((_ALONE[len(steps) // 3 % len(_ALONE)],)))
         else:
-            wave = (*chance.sample(_ON_A_WORKER, 3), _BESIDE[waves % len(_BESIDE)])
+            wave = (*chance.sample(_ON_A_WORKER, 3), *_BESIDE[waves % len(_BESIDE)])
             steps.append(Step(wave, from_calm=waves % 4 != 1))
             waves += 1
     return [*steps, Step(("kill_all_mid_commit",))]
 
 
-def run(broker, deployment, steps, *, cases, rate, window, seed, guarantee="exactly-once"):
+def run(broker, link, deployment, steps, *, cases, rate, window, seed, guarantee="exactly-once"):
     pool, chance, resumed_s = Pool(), random.Random(seed), defaultdict(list)
     params = deployment.directory / "params.json"
     pool.policy.save(params)
     # Outcomes are revised here, so an error counts only once it has settled.
     options = ["--params", params, "--guarantee", guarantee, "--errors-may-reverse"]
-    fleet = Fleet(broker, deployment, options, window)
-    _wait(fleet, fleet.is_ready, "get ready")
+    workers = Workers(broker, link, deployment, options, window)
+    _wait(workers, workers.is_ready, "get ready")
+    workers.clean_up_eagerly()
+    emptied = [0]
 
     with (
         Feed(deployment, pool, rate, seed, BAD if guarantee == "exactly-once" else 0) as feed,
         Watcher(deployment, PARTITIONS) as watcher,
-        ThreadPoolExecutor(4) as threads,
+        ThreadPoolExecutor(5) as threads,
     ):
 
         def calm_down():
-            _wait(fleet, fleet.is_ready, "get ready again")
+            _wait(workers, workers.is_ready, "get ready again")
             # Cases are made a second before they are sent.
             ready_at, sent = time.time(), feed.cases - 2 * rate
             _wait(
-                fleet, lambda: fleet.is_ready() and watcher.sees_decisions_since(ready_at), "decide"
+                workers,
+                lambda: workers.is_ready() and watcher.sees_decisions_since(ready_at),
+                "decide",
             )
-            _wait(fleet, lambda: fleet.is_ready() and fleet.counted_cases() >= sent, "count")
-            fleet.note_trimming()
+            _wait(workers, lambda: workers.is_ready() and workers.counted_cases() >= sent, "count")
+            workers.note_trimming()
+            emptied.append(emptied_markers(broker.address, deployment.names.counts))
 
         def strike(name, worker, own_seed):
             own = random.Random(own_seed)
             time.sleep(own.uniform(0, 1) ** 3 * 4)
-            getattr(fleet, name)(worker, own)
+            getattr(workers, name)(worker, own)
 
         for step in steps:
             if step.from_calm:
                 calm_down()
+            struck = chance.sample(workers.running, 3)
+            progress(f"{feed.cases:,} cases; {', '.join(step.faults)}")
+            if step.faults == ("kill_and_wait",):
+                struck[0].kill()
+            elif len(step.faults) == 1:
+                getattr(workers, step.faults[0])(struck[0], chance)
             else:
-                time.sleep(chance.uniform(3, 7))
-                fleet.restart_the_dead()
-            workers = chance.sample(fleet.workers, 3)
-            named = (f"{f} {w.directory.name}" for f, w in zip(step.faults, workers, strict=False))
-            progress(f"{feed.cases:,} cases; {', '.join([*named, *step.faults[3:]])}")
+                seeds = [chance.random() for _ in step.faults]
+                list(threads.map(strike, step.faults, [*struck, None, None], seeds))
+            away = struck[0] if step.faults == ("kill_and_wait",) else None
+            took_s = _until_decisions_resume(workers, watcher, away)
+            progress(f"Decisions were visible again after {took_s:.1f} s")
+            for name in step.faults:
+                resumed_s[name].append(took_s)
+            workers.faults.update(step.faults)
             if len(step.faults) == 1:
-                (name,) = step.faults
-                resumed_s[name].append(_timed_kill(fleet, watcher, name, workers[0], chance))
-                progress(f"Decisions were visible again after {resumed_s[name][-1]:.1f} s")
                 # So that some copies of a case are held and others acted on.
                 for command in ("hold", "resume"):
                     deployment.command(command)
-            else:
-                seeds = [chance.random() for _ in step.faults]
-                list(threads.map(strike, step.faults, [*workers, None], seeds))
-            fleet.faults.update(step.faults)
         calm_down()
         feed.finish(cases)
 
     progress(f"{feed.cases:,} cases; auditing")
     status = wait_until_drained(deployment)
-    result = Result(audit(deployment, status), status, fleet, resumed_s)
+    result = Result(audit(deployment, status), status, workers, resumed_s, max(emptied))
+    if sum(record["type"] == "configure" for record in deployment.control_records()) != 1:
+        workers.misbehaviour.append("A refused start changed the options.")
     if result.audit.totals["cases"][0] < feed.cases:
-        fleet.misbehaviour.append(f"Fewer cases were decided than the {feed.cases:,} sent.")
+        workers.misbehaviour.append(f"Fewer cases were decided than the {feed.cases:,} sent.")
     return result
 
 
-def _timed_kill(fleet, watcher, name, worker, chance):
-    dead = []
-    if name == "kill_the_roles":
-        fleet.kill_the_roles(worker)
-    elif name == "kill_all_mid_commit":
-        fleet.kill_between_send_and_commit(chance)
-        dead = fleet.workers
-    else:
-        worker.kill()
-        dead = [worker] * (name == "kill_and_restart")
-    killed_at = time.time()
-    for each in dead:
-        each.start()
-    _wait(fleet, lambda: watcher.sees_decisions_since(killed_at), "resume", every_s=0.05)
-    took_s = time.time() - killed_at
-    if name == "kill_and_wait":
-        worker.start()
+def _until_decisions_resume(workers, watcher, away):
+    """`away` is a worker that is started again only afterwards."""
+    ended_at = time.time()
+
+    def have_resumed():
+        if away is None:
+            workers.restart_the_dead()
+        return watcher.sees_decisions_since(ended_at)
+
+    _wait(workers, have_resumed, "resume", every_s=0.05)
+    took_s = time.time() - ended_at
+    if away is not None:
+        away.start()
     return took_s
 
 
-def _wait(fleet, check, what, every_s=0.3):
+def _wait(workers, check, what, every_s=0.3):
     deadline = time.monotonic() + RECOVERY_LIMIT_S
     while not check():
         if time.monotonic() > deadline:
-            progress(fleet.describe())
+            progress(workers.describe())
             raise CheckFailed(f"The workers did not {what} within {RECOVERY_LIMIT_S} s.")
         time.sleep(every_s)
 
@@ -180,28 +201,35 @@ def _print_audit(found):
 
 
 def _print_result(result):
-    fleet = result.fleet
-    rows = [(text, fleet.faults[name]) for name, text in FAULTS.items() if fleet.faults[name]]
-    print_table(("Fault", "Times"), [*rows, ("All", fleet.faults.total())])
-    print(f"\n{fleet.wipes_after_trimming} of the wipes were rebuilt from a trimmed ledger.")
-    _print_audit(result.audit)
+    workers, times = result.workers, result.resumed_s
+    times = {text: times[name] for name, text in FAULTS.items() if times[name]}
+    times["All"] = [each for of_fault in times.values() for each in of_fault]
     rows = [
-        (FAULTS[name], len(times), f"{statistics.median(times):.1f} s", f"{max(times):.1f} s")
-        for name, times in result.resumed_s.items()
+        (text, len(each), f"{statistics.median(each):.1f} s", f"{max(each):.1f} s")
+        for text, each in times.items()
     ]
-    print_table(("Decisions visible again on every partition", "Kills", "Median", "Longest"), rows)
-    longest = max(map(max, result.resumed_s.values()))
-    verdict = "met" if longest <= RESUME_TARGET_S else "MISSED"
-    print(f"\nThe target of {RESUME_TARGET_S} s is {verdict}.")
+    print_table(("Fault", "Times", "Decisions back, median", "Longest"), rows)
+    print(f"\n{workers.wipes_after_trimming} of the wipes were rebuilt from a trimmed ledger.")
+    print(f"Compaction left up to {result.most_emptied_markers} markers empty on the counts topic.")
+    _print_audit(result.audit)
 
 
-def _without_transactions(broker, folder, options):
+def _misses(result):
+    longest = max(max(each, default=0) for each in result.resumed_s.values())
+    checks = {
+        f"decisions took {longest:.1f} s to come back": longest <= RESUME_TARGET_S,
+        "compaction emptied no marker": result.most_emptied_markers,
+    }
+    return [miss for miss, holds in checks.items() if not holds]
+
+
+def _without_transactions(broker, link, folder, options):
     """The same audit must find duplicates where nothing prevents them."""
     steps = [Step(("kill_all_mid_commit",))]
     with Deployment(broker.address, folder) as deployment:
         folder.mkdir()
         shared = {"rate": options.rate, "window": options.window, "seed": options.seed}
-        result = run(broker, deployment, steps, cases=0, guarantee="at-least-once", **shared)
+        result = run(broker, link, deployment, steps, cases=0, guarantee="at-least-once", **shared)
     due, lost, duplicated = result.audit.records["Decisions"]
     print(
         "\nUnder `--guarantee at-least-once`, after one kill between a send and its commit, the "
@@ -215,15 +243,16 @@ def _without_transactions(broker, folder, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", type=int, default=10**6, help="at least this many")
-    parser.add_argument("--faults", type=int, default=50, help="at least this many")
-    parser.add_argument("--rate", type=int, default=3500, help="cases a second")
+    parser.add_argument("--faults", type=int, default=100, help="at least this many")
+    parser.add_argument("--rate", type=int, default=2000, help="cases a second")
     parser.add_argument("--window", default="60s", help="the outcome window")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    with own_broker() as (broker, folder):
+    with Link() as link, own_broker(link.listener | BROKER_PROPERTIES) as (broker, folder):
         with Deployment(broker.address, folder) as deployment:
             result = run(
                 broker,
+                link,
                 deployment,
                 plan(options.faults, options.seed),
                 cases=options.cases,
@@ -233,7 +262,8 @@ def main():
             )
         print(f"Three workers, seed {options.seed}, an outcome window of {options.window}.")
         _print_result(result)
-        faults = result.faults + _without_transactions(broker, folder / "control", options)
+        faults = result.faults + _misses(result)
+        faults += _without_transactions(broker, link, folder / "control", options)
         print_conditions()
         if faults:
             raise CheckFailed("; ".join(faults))

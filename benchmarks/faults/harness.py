@@ -21,12 +21,12 @@ class CheckFailed(Exception):
 
 
 @contextlib.contextmanager
-def own_broker():
+def own_broker(properties=None):
     """Gives a broker and a folder. After a failure the logs stay and the data goes."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="grounded-decision-faults-"))
     try:
-        with LocalBroker(folder / "kafka", jvm=(*QUICK_JVM, "-Xmx1g")) as broker:
+        with LocalBroker(folder / "kafka", None, properties, (*QUICK_JVM, "-Xmx1g")) as broker:
             yield broker, folder
     except Exception as error:
         for data in list(folder.rglob("data")):

@@ -8,7 +8,6 @@ import shutil
 import time
 from pathlib import Path
 
-from benchmarks.faults.fleet import role_processes
 from benchmarks.faults.harness import (
     CheckFailed,
     bytes_under,
@@ -19,6 +18,7 @@ from benchmarks.faults.harness import (
     topic_bytes,
 )
 from benchmarks.faults.traffic import Pool
+from benchmarks.faults.workers import role_processes
 from tests.support.deployment import Deployment, eventually
 
 MEMORY_TARGET_MB = 600

@@ -8,7 +8,6 @@ import time
 from statistics import fmean
 
 from benchmarks.faults.audit import wait_until_drained
-from benchmarks.faults.fleet import role_processes
 from benchmarks.faults.harness import (
     CheckFailed,
     bytes_under,
@@ -19,6 +18,7 @@ from benchmarks.faults.harness import (
     topic_bytes,
 )
 from benchmarks.faults.traffic import Feed, Pool
+from benchmarks.faults.workers import role_processes
 from tests.support.deployment import Deployment
 
 SAMPLE_EVERY_S = 2

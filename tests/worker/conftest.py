@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.deployment import Deployment, eventually
 from tests.support.events import write_params
+from tests.support.link import Link
 
 
 @pytest.fixture
@@ -17,6 +18,12 @@ def with_params(tmp_path):
     """Options for a worker that acts on scores up to 0.5."""
     write_params(tmp_path / "params.json")
     return "--params", tmp_path / "params.json"
+
+
+@pytest.fixture
+def link():
+    with Link() as made:
+        yield made
 
 
 class Tripwires:

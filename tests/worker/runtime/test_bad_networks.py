@@ -6,15 +6,8 @@ import pytest
 
 from tests.support.deployment import Deployment, eventually
 from tests.support.events import evidence
-from tests.support.link import Link
 
 SLOW = 256 * 1024
-
-
-@pytest.fixture
-def link():
-    with Link() as made:
-        yield made
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
-"""Workers and their broker, and the things that can be done to them."""
+"""Workers, their network and their broker, and the things that can be done to them."""
 
+import itertools
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,13 @@ from worker.topics.names import ROLES
 
 PARTITIONS = 6
 FREEZE_S = SESSION_TIMEOUT_MS / 1000 + 3
+SLOW_BYTES_PER_S, SLOW_S = 256 * 1024, 15
+# Each would also change an option, had it got that far.
+_REFUSED_STARTS = {
+    "above --max-risk": ["--max-risk", "1%"],
+    "--shorten-outcome-window": ["--outcome-window", "1s"],
+    "writes its decisions": ["--app", "another-app"],
+}
 
 
 def role_processes(worker):
@@ -37,11 +45,13 @@ def offsets(deployment, topic, spec, isolation=IsolationLevel.READ_UNCOMMITTED):
     return [asked[partition].result().offset for partition in partitions]
 
 
-class Fleet:
-    def __init__(self, broker, deployment, options, window):
-        self._broker, self._deployment = broker, deployment
-        self.workers = [deployment.worker(*options, window=window) for _ in range(3)]
-        self._spare = Worker(self.workers[0].arguments, deployment.directory / "spare")
+class Workers:
+    def __init__(self, broker, link, deployment, options, window):
+        self._broker, self._link, self._deployment = broker, link, deployment
+        deployment.workers_broker = link.address
+        self.running = [deployment.worker(*options, window=window) for _ in range(3)]
+        self._spare = Worker(self.running[0].arguments, deployment.directory / "spare")
+        self._refused_starts = itertools.cycle(_REFUSED_STARTS.items())
         self.faults = Counter()
         self.wipes_after_trimming = 0
         self._ledger_is_trimmed = False
@@ -54,7 +64,16 @@ class Fleet:
 
     def is_ready(self):
         self.restart_the_dead()
-        return all(worker.get("/readyz")[0] == 200 for worker in self.workers)
+        return all(worker.get("/readyz")[0] == 200 for worker in self.running)
+
+    def clean_up_eagerly(self):
+        """Compaction and retention then run every few seconds, where they would take hours."""
+        names, configure = self._deployment.names, self._deployment.configure_topic
+        for topic in (names.counts, names.ledger, names.status):
+            configure(topic, "segment.ms", 2000)
+        configure(names.counts, "delete.retention.ms", 2000)
+        configure(names.counts, "min.cleanable.dirty.ratio", 0)
+        configure(names.status, "retention.ms", 60_000)
 
     def note_trimming(self):
         """Call it while the broker is up."""
@@ -63,7 +82,7 @@ class Fleet:
         )
 
     def counted_cases(self):
-        return max(worker.metric("counted", total="cases") or 0 for worker in self.workers)
+        return max(worker.metric("counted", total="cases") or 0 for worker in self.running)
 
     def describe(self):
         """For whoever has to find out why it is stuck."""
@@ -73,7 +92,7 @@ class Fleet:
             [
                 *(
                     f"{w.directory.name}: {w.get('/readyz')} {w.get('/healthz')}"
-                    for w in self.workers
+                    for w in self.running
                 ),
                 f"Ledger starts: {ledger(OffsetSpec.earliest())}",
                 f"Stable ends: {ledger(latest, IsolationLevel.READ_COMMITTED)}",
@@ -84,7 +103,7 @@ class Fleet:
 
     def restart_the_dead(self):
         """As a service manager would. Only a start while the broker is away may fail."""
-        for worker in self.workers:
+        for worker in self.running:
             if worker.process.poll() is not None:
                 self._note_exit(worker)
                 worker.start()
@@ -101,23 +120,24 @@ class Fleet:
         # It has no role yet.
         self.kill_and_restart(worker, random)
 
-    def kill_the_roles(self, worker):
+    def kill_the_roles(self, worker, _):
         for child in psutil.Process(worker.process.pid).children():
             child.kill()
 
-    def kill_between_send_and_commit(self, random):
+    def kill_all_mid_commit(self, _, random):
         """Stops every worker for a moment, again and again, until one is caught in that gap."""
         for _ in range(500):
-            for worker in self.workers:
+            for worker in self.running:
                 worker.signal_all(signal.SIGSTOP)
             # What is on its way to the broker arrives meanwhile.
             time.sleep(0.2)
             caught = self._has_uncommitted_decisions()
-            for worker in self.workers:
+            for worker in self.running:
                 worker.signal_all(signal.SIGKILL if caught else signal.SIGCONT)
             if caught:
-                for worker in self.workers:
+                for worker in self.running:
                     worker.kill()
+                    worker.start()
                 return
             time.sleep(random.uniform(0, 0.1))
         raise RuntimeError("No worker was ever caught between a send and its commit.")
@@ -156,6 +176,33 @@ class Fleet:
         self._broker.kill()
         self._broker.start()
 
+    def silence(self, *_):
+        self._link.silence_open_connections()
+
+    def slow_link(self, *_):
+        self._link.bytes_per_s = SLOW_BYTES_PER_S
+        time.sleep(SLOW_S)
+        self._link.bytes_per_s = None
+
+    def quota(self, *_):
+        self._broker.limit_producers("grounded-decision", SLOW_BYTES_PER_S)
+        time.sleep(SLOW_S)
+        self._broker.limit_producers("grounded-decision", None)
+
+    def refused_start(self, *_):
+        cause, (option, value) = next(self._refused_starts)
+        arguments = [*self._spare.arguments, "--window", "7"]
+        if option in arguments:
+            arguments[arguments.index(option) + 1] = value
+        else:
+            arguments += [option, value]
+        worker = Worker(arguments, self._deployment.directory / "refused").start()
+        with suppress(subprocess.TimeoutExpired):
+            worker.process.wait(90)
+        worker.kill()
+        if cause not in (last_words := worker.log.splitlines()[-1]):
+            self.misbehaviour.append(f"A start with {option} {value} ended with: {last_words}")
+
     def _has_uncommitted_decisions(self):
         deployment = self._deployment
         ends = partial(offsets, deployment, deployment.names.decisions, OffsetSpec.latest())
@@ -176,6 +223,6 @@ class Fleet:
 
     def _note_exit(self, worker):
         last_words = worker.log.splitlines()[-1]
-        if not (last_words.startswith("Error:") and self._broker.address in last_words):
+        if not (last_words.startswith("Error:") and self._link.address in last_words):
             status = worker.process.returncode
             self.misbehaviour.append(f"A worker ended by itself with status {status}: {last_words}")
