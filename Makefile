@@ -12,7 +12,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 help:
 	@echo "make demo    the whole loop on simulated traffic, in about a minute"
 	@echo "make test    all tests; those on Kafka need Docker, or Java 17+ and Maven"
-	@echo "make lint    ruff and mypy"
+	@echo "make lint    ruff, mypy, and that imports run one way"
 	@echo "make kafka   Apache Kafka on 127.0.0.1:9092 until Ctrl-C; needs Java 17+ and Maven"
 	@echo "make bench   the worker beside other stream processors; needs Java 17+ and Maven"
 
@@ -26,6 +26,7 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+	$(BIN)/lint-imports --no-cache --no-logo
 
 kafka:
 	@$(PYTHON) -m tests.support.broker

@@ -10,10 +10,10 @@ from grounded_decision.loop.decide.decider import Decided, Decider
 from grounded_decision.reasons import reasons_in
 from worker.kafka.client.batch import Batch
 from worker.runtime.clock import now_ms
+from worker.runtime.dead_letters import add_dead_letter
 from worker.runtime.ledger_writer import LedgerWriter
 from worker.runtime.positions import Position
 from worker.runtime.role import Commit, Context, Role
-from worker.topics.dead_letters import add_dead_letter
 from worker.topics.status import LATENCY_BUCKETS_S, UNSEEN_SEGMENT
 
 _BUCKETS_MS = np.array(LATENCY_BUCKETS_S) * 1000

@@ -13,7 +13,7 @@ from worker.topics.names import Names
 
 
 @dataclass(frozen=True)
-class Venue:
+class DemoBroker:
     description: str
     connection: Connection
     names: Names
@@ -22,13 +22,13 @@ class Venue:
 
 
 @asynccontextmanager
-async def embedded_broker() -> AsyncIterator[Venue]:
+async def embedded_broker() -> AsyncIterator[DemoBroker]:
     """librdkafka's mock cluster, which lives as long as the client that asked for it."""
     host = confluent_kafka.Producer(
         {"test.mock.num.brokers": 1, "enable.metrics.push": False, "log_level": 0}
     )
     (broker,) = host.list_topics(timeout=10).brokers.values()
-    yield Venue(
+    yield DemoBroker(
         "in memory, at-least-once",
         Connection(f"{broker.host}:{broker.port}"),
         Names("demo"),
@@ -38,13 +38,13 @@ async def embedded_broker() -> AsyncIterator[Venue]:
 
 
 @asynccontextmanager
-async def borrowed_broker(address: str) -> AsyncIterator[Venue]:
+async def borrowed_broker(address: str) -> AsyncIterator[DemoBroker]:
     app = f"grounded-decision-demo-{secrets.token_hex(4)}"
     names = Names(app, f"{app}.evidence", f"{app}.outcomes", f"{app}.decisions")
     connection = Connection(address, app)
     async with connection.open(connection.admin()) as admin:
         try:
-            yield Venue(f"Kafka at {address}, exactly-once", connection, names)
+            yield DemoBroker(f"Kafka at {address}, exactly-once", connection, names)
         finally:
             # The groups' offsets go with the topics, and Kafka drops a group that has none.
             topics = [*names.all_topics]

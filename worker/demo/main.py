@@ -14,7 +14,7 @@ from rich.console import Console
 from grounded_decision.cases.table import UNKNOWN, History
 from grounded_decision.errors import UserError
 from grounded_decision.loop.monitor.status import Status
-from worker.demo.broker import Venue, borrowed_broker, embedded_broker
+from worker.demo.broker import DemoBroker, borrowed_broker, embedded_broker
 from worker.demo.readings import readings
 from worker.demo.story import Story
 from worker.demo.traffic import OUTCOME_DELAY_S, OUTCOME_WINDOW, Traffic
@@ -31,10 +31,10 @@ class _Failure(Exception):
     """The worker did not do its part."""
 
 
-def run_demo(traffic: Traffic, broker: str | None, *, as_json: bool) -> int:
+def run_demo(traffic: Traffic, address: str | None, *, as_json: bool) -> int:
     """Returns the exit status."""
     story = Story(traffic.learned_from, traffic.drift_after)
-    if stopped_by := run_on_kafka(_Demo(traffic, story, Console(stderr=as_json)).run(broker)):
+    if stopped_by := run_on_kafka(_Demo(traffic, story, Console(stderr=as_json)).run(address)):
         return 128 + stopped_by
     if as_json:
         assert story.latest is not None
@@ -51,7 +51,7 @@ class _Demo:
         self._began = time.monotonic()
         self._new_reading = asyncio.Event()
 
-    async def run(self, broker: str | None) -> int | None:
+    async def run(self, address: str | None) -> int | None:
         """Returns the number of the signal that cut it short, if one did."""
         loop, traffic = asyncio.get_running_loop(), self._traffic
         # A signal cancels nothing by itself, so no number of them can break off the clearing up.
@@ -59,17 +59,17 @@ class _Demo:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, signals.put_nowait, number)
         async with (
-            borrowed_broker(broker) if broker else embedded_broker() as venue,
-            running_worker(venue, traffic.policy, OUTCOME_WINDOW) as worker,
+            borrowed_broker(address) if address else embedded_broker() as broker,
+            running_worker(broker, traffic.policy, OUTCOME_WINDOW) as worker,
         ):
             heading = (
                 f"grounded-decision demo: the real worker, on {traffic.description}",
-                f"Broker: {venue.description}. Outcomes come {OUTCOME_DELAY_S} s after each case.",
+                f"Broker: {broker.description}. Outcomes come {OUTCOME_DELAY_S} s after each case.",
                 f"Metrics: {worker.url}/metrics",
             )
             view = View(self._console, self._story, heading)
             stopped = asyncio.create_task(signals.get())
-            work = (self._watch(venue, worker, view), self._play(venue), _outlive(worker))
+            work = (self._watch(broker, worker, view), self._play(broker), _outlive(worker))
             tasks: list[asyncio.Task[object]] = [stopped, *map(asyncio.create_task, work)]
             try:
                 with view.shown():
@@ -84,23 +84,23 @@ class _Demo:
                 await asyncio.gather(*tasks, return_exceptions=True)
             return stopped.result() if stopped in done else None
 
-    async def _watch(self, venue: Venue, worker: DemoWorker, view: View) -> None:
+    async def _watch(self, broker: DemoBroker, worker: DemoWorker, view: View) -> None:
         with suppress(aiohttp.ClientError):
-            async with aclosing(readings(venue, worker.url)) as stream:
+            async with aclosing(readings(broker, worker.url)) as stream:
                 async for reading in stream:
                     at_s = round(time.monotonic() - self._began, 1)
                     view.update(reading, self._story.observe(reading, at_s), at_s)
                     self._new_reading.set()
         raise _Failure("The worker stopped answering.")
 
-    async def _play(self, venue: Venue) -> None:
+    async def _play(self, broker: DemoBroker) -> None:
         traffic, story, sent, known = self._traffic, self._story, 0, 0
         # Few batches, since a reader of the embedded broker falls behind on many small ones.
         pace = Pace(traffic.rate, OUTCOME_DELAY_S, step_s=0.25)
 
         async def send(cases: History) -> None:
             nonlocal sent, known
-            await play(venue.connection, venue.names, cases, pace)
+            await play(broker.connection, broker.names, cases, pace)
             sent += len(cases)
             known += int((cases.action_was_correct != UNKNOWN).sum())
 

@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from grounded_decision.loop.monitor.status import SegmentStatus, Status
-from worker.demo.broker import Venue
+from worker.demo.broker import DemoBroker
 from worker.kafka.client.reader import open_reader
 from worker.metrics.catalogue import CATALOGUE
 from worker.topics.junk import without_junk
@@ -34,18 +34,18 @@ class Reading:
         return self.status.segments[0]
 
 
-async def readings(venue: Venue, url: str) -> AsyncGenerator[Reading, None]:
+async def readings(broker: DemoBroker, url: str) -> AsyncGenerator[Reading, None]:
     """Four a second, from the moment when every role is ready."""
-    connection = venue.connection
+    connection, topic = broker.connection, broker.names.status
     async with aiohttp.ClientSession(url) as http:
         while not await _is_ready(http):  # noqa: ASYNC110 (another process has no event to await)
             await asyncio.sleep(_POLL_S)
         async with open_reader(connection, poll_ms=100) as reader:
-            status, positions = None, {TopicPartition(venue.names.status, 0): 0}
+            status, positions = None, {TopicPartition(topic, 0): 0}
             while True:
                 batch = await reader.read(positions, _POLL_S)
                 positions = batch.ends
-                for _, report in without_junk(WORKER_REPORTS, batch.records_of(venue.names.status)):
+                for _, report in without_junk(WORKER_REPORTS, batch.records_of(topic)):
                     for role in report.roles:
                         status = role.status or status
                 if status is not None:

@@ -12,14 +12,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from worker.cli.app import run_command
-from worker.runtime.processes import receive_orders
-
-if TYPE_CHECKING:
-    from grounded_decision.policy.policy import Policy
-    from worker.demo.broker import Venue
+from grounded_decision.policy.policy import Policy
+from worker.demo.broker import DemoBroker
 
 _STOP_TIMEOUT_S = 5
 _LOG_LINES = 60
@@ -38,7 +33,7 @@ class DemoWorker:
 
 @asynccontextmanager
 async def running_worker(
-    venue: "Venue", policy: "Policy", outcome_window: str
+    broker: DemoBroker, policy: Policy, outcome_window: str
 ) -> AsyncIterator[DemoWorker]:
     with (
         tempfile.TemporaryDirectory(prefix="grounded-decision-demo-") as scratch,
@@ -47,9 +42,9 @@ async def running_worker(
         params, port = Path(scratch, "params.json"), _free_port()
         policy.save(params)
         options = {
-            "broker": venue.connection.broker,
-            "app": venue.names.app,
-            **{f"{role}-topic": topic for role, topic in venue.names.user_topics.items()},
+            "broker": broker.connection.broker,
+            "app": broker.names.app,
+            **{f"{role}-topic": topic for role, topic in broker.names.user_topics.items()},
             "params": params,
             "outcome-window": outcome_window,
             "data-dir": Path(scratch, "data"),
@@ -57,7 +52,7 @@ async def running_worker(
         }
         arguments = ["run", *(f"--{name}={value}" for name, value in options.items())]
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", __name__),
+            *(sys.executable, "-P", "-m", "worker.cli.tethered"),
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -67,7 +62,7 @@ async def running_worker(
         )
         try:
             assert process.stdin is not None
-            process.stdin.write(pickle.dumps([*arguments, *venue.options]))
+            process.stdin.write(pickle.dumps([*arguments, *broker.options]))
             yield DemoWorker(process, f"http://127.0.0.1:{port}", Path(log.name))
         finally:
             await _stop(process)
@@ -94,7 +89,3 @@ async def _stop(process: asyncio.subprocess.Process) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     await process.wait()
-
-
-if __name__ == "__main__":
-    sys.exit(run_command(receive_orders()))

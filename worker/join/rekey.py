@@ -9,9 +9,9 @@ from grounded_decision.loop.records.ledger import Life, Outcomes, cohort_of
 from worker.kafka.client.batch import Batch
 from worker.kafka.client.outbox import Outbox
 from worker.runtime.clock import now_ms
+from worker.runtime.dead_letters import add_dead_letter
 from worker.runtime.ledger_writer import LedgerWriter
 from worker.runtime.role import Context
-from worker.topics.dead_letters import add_dead_letter
 
 
 class Rekeyer:

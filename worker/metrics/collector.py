@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, get_args
+from typing import Any, Protocol, get_args
 
 from prometheus_client.metrics_core import (
     CounterMetricFamily,
@@ -18,9 +18,8 @@ from grounded_decision.loop.monitor.status import RiskStatus, SegmentStatus, Sta
 from grounded_decision.loop.records.control import Failure
 from grounded_decision.reasons import Reason, Verdict
 from worker.metrics.catalogue import CATALOGUE, PREFIX
-from worker.supervisor.children import Child
 from worker.topics.names import Names
-from worker.topics.status import LATENCY_BUCKETS_S
+from worker.topics.status import LATENCY_BUCKETS_S, RoleReport
 
 # A metric's name, its label values, and its value or None for no data.
 Sample = tuple[str, tuple[str, ...], float | None]
@@ -31,6 +30,20 @@ _MISSING = ("only_errors", "unlabelled")
 _ATTEMPT_RESULTS = ("promoted", "candidate", *get_args(Failure))
 # A role's counters have one label each, so it counts the verdicts of segments under two names.
 _SEGMENT_VERDICTS = {"segment_acts": Verdict.ACT, "segment_holds": Verdict.HOLD}
+
+
+class Child(Protocol):
+    """A role's process, as its supervisor knows it."""
+
+    role: str
+    names: Names
+    restarts: int
+
+    @property
+    def report(self) -> RoleReport: ...
+
+    @property
+    def counters(self) -> Counter[tuple[str, str]]: ...
 
 
 class WorkerCollector(Collector):
