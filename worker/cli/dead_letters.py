@@ -40,7 +40,7 @@ def list_dead_letters(
     """
     from grounded_decision.atomic import atomic_output
     from worker.kafka.client.failures import run_on_kafka
-    from worker.operator.dead_letters import list_letters, summary
+    from worker.operator.dead_letters.listing import list_letters, summary
 
     if json and output:
         raise UserError("Give --json or --output, not both.")
@@ -77,8 +77,8 @@ def resend(
         JSON Lines from `dead-letters list -o`, edited.
     """
     from worker.kafka.client.failures import run_on_kafka
-    from worker.operator import dead_letters as letters
+    from worker.operator.dead_letters import resending
 
     options = registry.options() if registry else None
-    sent = run_on_kafka(letters.resend(kafka.connection(), kafka.names(), file, options))
+    sent = run_on_kafka(resending.resend(kafka.connection(), kafka.names(), file, options))
     print("Sent " + " and ".join(f"{count:,} to {topic}" for topic, count in sent.items()) + ".")

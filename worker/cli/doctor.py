@@ -1,9 +1,11 @@
 """The `doctor` command."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from worker.cli.event_options import EventOptions
 from worker.cli.kafka_options import KAFKA, KafkaOptions, SchemaRegistryOptions
 from worker.cli.monitor_options import MILLISECOND
 from worker.cli.options import Duration
@@ -16,11 +18,13 @@ _LABELS = {"ok": "ok", "warning": "WARN", "failure": "FAIL"}
 def doctor(
     *,
     kafka: KafkaOptions,
+    events: EventOptions | None = None,
     registry: SchemaRegistryOptions | None = None,
     evidence_topic: Annotated[str | None, KAFKA] = None,
     outcomes_topic: Annotated[str | None, KAFKA] = None,
     decisions_topic: Annotated[str | None, KAFKA] = None,
     guarantee: Annotated[Literal["exactly-once", "at-least-once"], KAFKA] = "exactly-once",
+    params: Path | None = None,
     role: str = ",".join(ROLES),
     outcome_window: Duration | None = None,
     json: Annotated[bool, Parameter(negative=())] = False,
@@ -37,6 +41,8 @@ def doctor(
         Default: the one that the app has used, or decisions.
     guarantee
         As for `run`.
+    params
+        What the samples are checked against, while the app has no params of its own.
     role
         The roles whose permissions are checked, separated by commas.
     outcome_window
@@ -47,8 +53,8 @@ def doctor(
     import msgspec
 
     from worker.kafka.client.failures import run_on_kafka
-    from worker.operator.doctor import Plan, examine
-    from worker.operator.doctor_findings import Finding
+    from worker.operator.doctor.checks import Plan, examine
+    from worker.operator.doctor.findings import Finding
     from worker.operator.views import printable
 
     given = {"evidence": evidence_topic, "outcomes": outcomes_topic, "decisions": decisions_topic}
@@ -60,6 +66,8 @@ def doctor(
         exactly_once=guarantee == "exactly-once",
         outcome_window_ms=None if outcome_window is None else outcome_window // MILLISECOND,
         registry=registry.options() if registry else None,
+        events=(events or EventOptions()).shape(),
+        params=params,
     )
     findings: list[Finding] = []
 

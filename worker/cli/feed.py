@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
+from msgspec import structs
 
+from worker.cli.event_options import EventOptions, EvidenceFields, OutcomeFields
 from worker.cli.kafka_options import KAFKA, KafkaOptions
 from worker.cli.options import Columns, Duration
 
@@ -21,10 +23,15 @@ def feed(
     rate: Rate | None = None,
     outcome_delay: Duration = timedelta(0),
     columns: Columns = None,
+    evidence_fields: EvidenceFields = None,
+    outcome_fields: OutcomeFields = None,
     evidence_topic: Annotated[str | None, KAFKA] = None,
     outcomes_topic: Annotated[str | None, KAFKA] = None,
 ) -> None:
     """Play a history into the topics: evidence, then outcomes and heartbeats.
+
+    The events have the shape that the app reads. --evidence-fields and --outcome-fields give that
+    for an app that has not run yet.
 
     Parameters
     ----------
@@ -41,10 +48,17 @@ def feed(
     """
     from grounded_decision.history import read_history
     from worker.kafka.client.failures import run_on_kafka
-    from worker.operator.feed import Pace, play, what_the_app_reads
+    from worker.operator.feed import Pace, control_if_any, play
+    from worker.topics.inputs import check_shape
 
     connection = kafka.connection()
-    names, fields = run_on_kafka(what_the_app_reads(connection, kafka.names()))
+    control = run_on_kafka(control_if_any(connection, kafka.names()))
+    names, policy = kafka.names().as_logged(control.topics), control.policy
+    shape = control.event_shape
+    if control.settings is None:
+        shape = EventOptions(evidence_fields=evidence_fields, outcome_fields=outcome_fields).shape()
+    shape = structs.replace(shape, actions=shape.actions_under(policy))
+    check_shape(shape, policy)
     names = replace(
         names,
         evidence=evidence_topic or names.evidence,
@@ -53,11 +67,12 @@ def feed(
     cases = read_history(
         history,
         columns=columns or {},
-        fields=fields,
+        fields=policy.field_names if policy else (),
         outcomes="optional",
         times=False,
         invalid_evidence="keep",
         repeats="keep",
     )
-    run_on_kafka(play(connection, names, cases, Pace(rate, outcome_delay.total_seconds())))
+    pace = Pace(rate, outcome_delay.total_seconds())
+    run_on_kafka(play(connection, names, cases, pace, shape))
     print(f"Sent {len(cases):,} cases to {names.evidence} and their outcomes to {names.outcomes}.")

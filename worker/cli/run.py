@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter, validators
+from msgspec.structs import replace
 
 from grounded_decision.errors import UserError
+from worker.cli.event_options import EventOptions
 from worker.cli.kafka_options import KAFKA, KafkaOptions, SchemaRegistryOptions
 from worker.cli.monitor_options import MILLISECOND, OUTCOMES, MonitorOptions
 from worker.cli.options import Duration
@@ -21,6 +23,7 @@ def run(
     *,
     kafka: KafkaOptions,
     monitor: MonitorOptions,
+    events: EventOptions | None = None,
     registry: SchemaRegistryOptions | None = None,
     params: Annotated[Path | None, WORKER] = None,
     role: Annotated[str, WORKER] = ",".join(ROLES),
@@ -89,7 +92,7 @@ def run(
 
     setup = Setup(
         roles=parse_roles(role),
-        settings=monitor.settings(),
+        settings=replace(monitor.settings(), events=(events or EventOptions()).shape()),
         policy=Policy.load(params) if params else None,
         start_from=start_from,
         shorten_outcome_window=shorten_outcome_window,

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from grounded_decision.cases.table import Ints
-from grounded_decision.events import decode_evidence, encode_decisions
+from grounded_decision.events import encode_decisions
 from grounded_decision.loop.decide.decider import Decided, Decider
 from grounded_decision.reasons import reasons_in
 from worker.kafka.client.batch import Batch
@@ -47,9 +47,9 @@ class DecideRole(Role):
         """Fills the commit, and returns when each decided record was sent."""
         outbox, counted = commit.outbox, commit.counted
         records = batch.records_of(self.names.evidence)
-        values, unframing_faults = await self.context.json_of(records)
+        inputs = await self.context.inputs(records, "evidence")
         policy, decided_at_ms = self.context.control.state.policy, now_ms()
-        read = decode_evidence(values, policy)
+        read = inputs.evidence(policy)
         sent_at_ms = np.array([record.timestamp for record in records], np.int64)[read.positions]
         max_age_ms = self.config.max_evidence_age_ms
         stale = None if max_age_ms is None else decided_at_ms - sent_at_ms > max_age_ms
@@ -62,18 +62,19 @@ class DecideRole(Role):
             evidence=read.evidence,
             audit=decided.audit,
         )
+        decisions = inputs.passed_through(decisions, read.positions)
+        headers = inputs.copied_headers(read.positions)
 
         topic, keys = self.names.decisions, decided.entries.case_ids
         for source, *span in batch.spans(self.names.evidence):
             rows = slice(*read.positions.searchsorted(span))
             partition = source.partition % self.config.partition_counts[topic]
-            outbox.extend(topic, partition, keys[rows], decisions[rows])
+            outbox.extend(topic, partition, keys[rows], decisions[rows], headers and headers[rows])
         self._ledger.add(outbox, decided.entries)
-        faults = read.faults | unframing_faults
-        for source, record, cause in batch.locate(self.names.evidence, faults):
+        for source, record, cause in batch.locate(self.names.evidence, read.faults):
             add_dead_letter(outbox, self.config, source, record, cause)
 
-        counted["dead_letters", self.names.evidence] += len(faults)
+        counted["dead_letters", self.names.evidence] += len(read.faults)
         self._count_verdicts(decided, counted)
         return sent_at_ms
 

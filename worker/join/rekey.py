@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from grounded_decision.events import decode_outcomes
 from grounded_decision.loop.records.ledger import Life, Outcomes, cohort_of
 from worker.kafka.client.batch import Batch
 from worker.kafka.client.outbox import Outbox
@@ -37,9 +36,9 @@ class Rekeyer:
 
     async def _move(self, batch: Batch, records: list[Any], seen_at_ms: int, outbox: Outbox) -> int:
         topic = self._config.names.outcomes
-        values, unframing_faults = await self._context.json_of(records)
+        inputs = await self._context.inputs(records, "outcomes")
         arrivals = np.minimum([record.timestamp for record in records], seen_at_ms)
-        read = decode_outcomes(values, arrivals)
+        read = inputs.outcomes(self._context.control.state.policy, arrivals)
         cohort = cohort_of(seen_at_ms, self._context.end_offsets.settings.cohort_ms)
         self._ledger.add(
             outbox,
@@ -47,12 +46,11 @@ class Rekeyer:
                 read.case_ids, {}, correct=read.correct, timestamp=read.timestamp_ms, cohort=cohort
             ),
         )
-        faults = read.faults | unframing_faults
-        for source, record, cause in batch.locate(topic, faults):
+        for source, record, cause in batch.locate(topic, read.faults):
             add_dead_letter(outbox, self._config, source, record, cause)
 
         if read.complete_through_ms is not None and not self._heartbeats:
             self._heartbeats, self._alive_at_ms = True, 0
         sign = read.complete_through_ms if self._heartbeats else read.last_arrival_ms
         self._alive_at_ms = max(self._alive_at_ms, sign or 0)
-        return len(faults)
+        return len(read.faults)

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -10,17 +9,20 @@ from aiokafka import AIOKafkaProducer
 
 from grounded_decision.cases.table import UNKNOWN, History, Strings
 from grounded_decision.events import Record, encode_evidence, encode_heartbeat, encode_outcomes
+from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.ledger import by_partition
+from grounded_decision.loop.records.settings import EventShape
 from grounded_decision.loop.records.table import pick
 from worker.kafka.admin import topics
 from worker.kafka.client.connection import Connection
 from worker.kafka.client.outbox import BUILDER_BYTES, Outbox, delivered
-from worker.topics.control import open_control_log
+from worker.topics.control import read_control
 from worker.topics.names import Names
 from worker.topics.requirements import DEFAULT_PARTITIONS
 
 _HEARTBEAT_EVERY_S = 0.25
 _MAX_CASES_PER_STEP = 20_000
+_PLAIN = EventShape()
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,12 @@ class Pace:
     step_s: float = 0.02
 
 
-async def what_the_app_reads(connection: Connection, names: Names) -> tuple[Names, tuple[str, ...]]:
-    """Its topics and the fields that its params need, or the defaults if it has never run."""
+async def control_if_any(connection: Connection, names: Names) -> ControlState:
+    """An empty state if the app has never run."""
     async with connection.open(connection.admin()) as admin:
         if names.control not in await admin.list_topics():
-            return names, ()
-    async with open_control_log(connection, names.control) as control:
-        policy = control.state.policy
-        return names.as_logged(control.state.topics), policy.field_names if policy else ()
+            return ControlState()
+    return await read_control(connection, names)
 
 
 async def play(
@@ -47,7 +47,7 @@ async def play(
     names: Names,
     history: History,
     pace: Pace,
-    on_progress: Callable[[int], None] = lambda cases: None,
+    shape: EventShape = _PLAIN,
 ) -> None:
     async with connection.open(connection.admin()) as admin:
         need = topics.Need(DEFAULT_PARTITIONS)
@@ -65,9 +65,8 @@ async def play(
             due = min(due, len(history), cases + _MAX_CASES_PER_STEP)
             if due > cases:
                 part = history.cases.take(slice(cases, due))
-                await _spread(
-                    producer, outbox, names.evidence, part.case_ids, encode_evidence(part)
-                )
+                records = encode_evidence(part, shape.evidence_fields, shape.actions)
+                await _spread(producer, outbox, names.evidence, part.case_ids, records)
                 sent_by.append((now, cases := due))
             # A heartbeat vouches only for what is due, so it follows all that is.
             wall_time, overdue = datetime.now(UTC), outcomes
@@ -76,16 +75,14 @@ async def play(
             if overdue > outcomes:
                 known = history.take(slice(outcomes, overdue))
                 known = known.take(known.action_was_correct != UNKNOWN)
-                ids, values = known.cases.case_ids, encode_outcomes(known)
-                await _spread(producer, outbox, names.outcomes, ids, values)
+                records = encode_outcomes(known, shape.outcome_fields, shape.actions)
+                await _spread(producer, outbox, names.outcomes, known.cases.case_ids, records)
                 outcomes = overdue
             await delivered(await outbox.enqueue(producer, {}))
             if now - heartbeat_at >= _HEARTBEAT_EVERY_S or outcomes == len(history):
-                await producer.send_and_wait(
-                    names.outcomes, encode_heartbeat(wall_time).value, partition=0
-                )
+                key, value, headers = encode_heartbeat(wall_time, shape.outcome_fields)
+                await producer.send_and_wait(names.outcomes, value, key, 0, headers=list(headers))
                 heartbeat_at = now
-            on_progress(cases)
             if pace.rate is not None or cases == len(history):
                 await asyncio.sleep(now + pace.step_s - time.monotonic())
 
@@ -93,8 +90,7 @@ async def play(
 async def _spread(
     producer: AIOKafkaProducer, outbox: Outbox, topic: str, case_ids: Strings, records: list[Record]
 ) -> None:
-    values = [record.value for record in records]
-    keys = list(map(str.encode, case_ids.tolist()))
-    for partition, rows in by_partition(keys, len(await producer.partitions_for(topic))):
-        chosen = rows.tolist()
-        outbox.extend(topic, partition, pick(keys, chosen), pick(values, chosen))
+    ids = list(map(str.encode, case_ids.tolist()))
+    for partition, rows in by_partition(ids, len(await producer.partitions_for(topic))):
+        keys, values, headers = zip(*pick(records, rows.tolist()), strict=True)
+        outbox.extend(topic, partition, keys, values, list(map(list, headers)))

@@ -18,6 +18,7 @@ from worker.kafka.serde.registry import Registry
 from worker.runtime.end_offsets import EndOffsets
 from worker.runtime.positions import Position
 from worker.topics.control import ControlLog
+from worker.topics.inputs import Inputs, Topic, read_inputs
 from worker.topics.status import RoleReport
 
 
@@ -29,10 +30,8 @@ class Context:
     admin: AIOKafkaAdminClient
     registry: Registry | None
 
-    async def json_of(self, records: list[Any]) -> tuple[list[bytes | None], dict[int, str]]:
-        """The records' values, and by position why the Schema Registry could not read some."""
-        values = [record.value for record in records]
-        return (values, {}) if self.registry is None else await self.registry.to_json(values)
+    async def inputs(self, records: list[Any], topic: Topic) -> Inputs:
+        return await read_inputs(records, topic, self.control.state.event_shape, self.registry)
 
 
 @dataclass(slots=True)

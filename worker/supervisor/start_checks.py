@@ -11,6 +11,7 @@ from grounded_decision.loop.records.settings import Settings
 from grounded_decision.policy.policy import Policy
 from worker.kafka.client.outbox import MAX_BATCH_BYTES
 from worker.topics.control import publish_record
+from worker.topics.inputs import check_shape
 from worker.topics.names import LEDGER_PARTITIONS, Names
 
 
@@ -75,3 +76,5 @@ def _check_params(setup: Setup, settings: Settings, state: ControlState) -> None
     # A plain restart must not fail because later params lack an action. `status` reports that.
     if new or settings.silence_means_correct != logged:
         check_silent_actions(settings, policy)
+    if new or state.settings is None or settings.events != state.event_shape:
+        check_shape(settings.events, policy)

@@ -12,6 +12,7 @@ from grounded_decision.loop.records.settings import Settings
 
 def options_of(settings: Settings, topics: Mapping[str, str]) -> dict[str, str]:
     named = msgspec.structs.asdict(settings)
+    named |= msgspec.structs.asdict(named.pop("events"))
     named |= {role if "_" in role else f"{role}_topic": name for role, name in topics.items()}
     return {
         "--" + name.removesuffix("_ms").replace("_", "-"): _as_typed(name, value)

@@ -9,7 +9,7 @@ from grounded_decision.loop.control.versions import Version, Versions
 from grounded_decision.loop.records.control import (
     Hold,
 )
-from grounded_decision.loop.records.settings import DEFAULT_CONFIDENCE, Settings
+from grounded_decision.loop.records.settings import DEFAULT_CONFIDENCE, EventShape, Settings
 from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import RiskMeasure, RiskTarget
 from grounded_decision.reasons import BIT, Reason
@@ -70,6 +70,14 @@ class ControlState:
         confidence = (settings and settings.confidence) or (own and own.confidence)
         measure = own.measure if own else RiskMeasure.ERROR_RATE_AMONG_ACTS
         return RiskTarget(max_risk, confidence or DEFAULT_CONFIDENCE, measure)
+
+    @property
+    def event_shape(self) -> EventShape:
+        return self.settings.events if self.settings else EventShape()
+
+    @property
+    def classifier_actions(self) -> tuple[str, ...]:
+        return self.event_shape.actions_under(self.policy)
 
     def certified(self, name: str) -> bool:
         return self.policy is not None and self.policy.segments[name].certified

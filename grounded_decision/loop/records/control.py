@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from grounded_decision.errors import NewerFormatError, UserError
-from grounded_decision.loop.records.settings import Settings
+from grounded_decision.loop.records.settings import EventShape, Settings
 
 # The newest that is read. Records that carry params are written in it: release 0.1.0 would skip
 # params that it cannot read and go on acting, but it holds at a newer record.
@@ -31,6 +31,11 @@ class Configure(Record, frozen=True, kw_only=True):
     topics: dict[str, str]
     # From a worker without the monitor role, which must lose a race with one that has it.
     only_if_first: bool = False
+
+    def __post_init__(self) -> None:
+        # Release 0.1.0 would pass over a mapping, and could act on the wrong field.
+        if self.settings.events != EventShape():
+            msgspec.structs.force_setattr(self, "format", FORMAT)
 
 
 class Publish(Record, frozen=True, kw_only=True):

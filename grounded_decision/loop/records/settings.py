@@ -1,6 +1,6 @@
 """The options of the monitor and the lifecycle, as the control log stores them."""
 
-from typing import Literal
+from typing import Literal, Protocol
 
 import msgspec
 
@@ -18,6 +18,26 @@ _LEAST_TRIALS, _MOST_TRIALS, _ERRORS_IN_A_WINDOW = 500, 10**7, 25
 def slice_ms(outcome_window_ms: int, cohort_ms: int) -> int:
     """The run of cohorts that is counted by rung as one. At least 128 make up a long window."""
     return max(1, outcome_window_ms // cohort_ms // 128) * cohort_ms
+
+
+class _Params(Protocol):
+    @property
+    def classifier_actions(self) -> tuple[str, ...]: ...
+
+
+class EventShape(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where the user's events have their fields, and what goes on to the decision."""
+
+    evidence_fields: dict[str, str] = {}
+    outcome_fields: dict[str, str] = {}
+    # A classifier's, for as long as no params name them.
+    actions: tuple[str, ...] = ()
+    pass_through: tuple[str, ...] = ()
+    copy_headers: tuple[str, ...] = ()
+
+    def actions_under(self, policy: _Params | None) -> tuple[str, ...]:
+        """The classifier's actions, or none if the model is no classifier."""
+        return (policy.classifier_actions if policy else ()) or self.actions
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +61,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     relearn: bool = True
     relearn_every_ms: int | None = None
     promote: Literal["auto", "manual"] = "auto"
+
+    events: EventShape = msgspec.field(default_factory=EventShape)
 
     def __post_init__(self) -> None:
         every, audit = self.relearn_every_ms, self.audit_rate

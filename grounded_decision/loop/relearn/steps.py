@@ -86,7 +86,9 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
         return msgspec.structs.replace(ended, failure="uncertified", detail=detail)
 
     incumbent_act_rate = 0.0
-    if attempt.incumbent is not None:
+    if attempt.incumbent is None:
+        learned = replace(learned, classifier_actions=attempt.settings.events.actions)
+    else:
         incumbent = Policy.from_json(attempt.incumbent).segments[""]
         incumbent_act_rate = _act_rate(incumbent, history)
         if attempt.segment_count > 1:

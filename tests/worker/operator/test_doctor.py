@@ -6,15 +6,16 @@ import re
 import pytest
 from confluent_kafka import TopicPartition
 
+from grounded_decision.loop.records.settings import EventShape
 from tests.support.deployment import eventually
 from tests.support.events import evidence, heartbeat, outcome
 from tests.support.registry import evidence_schema
 from worker.cli.app import run_command
 from worker.kafka.admin.permissions import TopicView
 from worker.kafka.admin.topics import Found
-from worker.operator.doctor_samples import judge_sample
-from worker.operator.doctor_topics import check_replication
-from worker.operator.validation import evidence_faults
+from worker.operator.doctor.samples import judge_inputs
+from worker.operator.doctor.topics import check_replication
+from worker.topics.inputs import Inputs
 
 GOOD = json.dumps(evidence("private")).encode()
 
@@ -107,7 +108,7 @@ def test_one_broker_with_kafkas_default_cannot_run_transactions(own_broker, caps
 @pytest.mark.parametrize(
     ("value", "name"),
     [
-        (b'{"schema": {}, "payload": ' + GOOD + b"}", "Kafka Connect's envelope"),
+        (b'{"schema": {}, "payload": ' + GOOD + b"}", "--evidence-fields case_id=payload.case_id"),
         (json.dumps(GOOD.decode()).encode(), "JSON inside a JSON string"),
         (b"[" + GOOD + b"]", "a JSON array"),
         (str(evidence("private")).encode(), "a Python dict"),
@@ -117,16 +118,17 @@ def test_one_broker_with_kafkas_default_cannot_run_transactions(own_broker, caps
         (b"private,allow,0.1", "CSV"),
         (gzip.compress(GOOD, mtime=0), "gzip"),
         (GOOD.decode().encode("utf-16"), "UTF-16"),
-        (GOOD.replace(b"case_id", b"id"), "--evidence-fields case_id=id reads it"),
+        (GOOD.replace(b"case_id", b"id"), "give `run`: --evidence-fields case_id=id"),
         (GOOD.replace(b"label_score", b"score"), "`evidence.label_score` is missing"),
     ],
 )
 def test_a_wrong_format_is_named_and_not_quoted(value, name):
-    values = [value] * 5
-    finding = judge_sample("evidence", values, evidence_faults(values, ()))
-    assert finding.level == "failure"
-    assert name in finding.message
-    assert "private" not in finding.message
+    inputs = Inputs("evidence", EventShape(), [value], (), {}, {})
+    findings = list(judge_inputs("evidence", inputs, None))
+    said = " ".join(finding.message for finding in findings)
+    assert {finding.level for finding in findings} == {"failure"}
+    assert name in said
+    assert "private" not in said
 
 
 @pytest.mark.parametrize(

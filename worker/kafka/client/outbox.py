@@ -48,13 +48,15 @@ class Outbox:
         partition: int,
         keys: Sequence[bytes | None],
         values: Sequence[bytes | None],
+        headers: Sequence[Headers] | None = None,
     ) -> None:
         if values:
             queue = self._queues.setdefault((topic, partition), _Queue([], []))
+            if headers or queue.headers:
+                queue.headers = queue.headers or [[]] * len(queue.values)
+                queue.headers += headers or [[]] * len(values)
             queue.keys += keys
             queue.values += values
-            if queue.headers is not None:
-                queue.headers += [[]] * len(values)
 
     def add(
         self,
@@ -64,11 +66,7 @@ class Outbox:
         key: bytes | None = None,
         headers: Headers | None = None,
     ) -> None:
-        self.extend(topic, partition, [key], [value])
-        if headers:
-            queue = self._queues[topic, partition]
-            queue.headers = queue.headers or [[]] * len(queue.values)
-            queue.headers[-1] = headers
+        self.extend(topic, partition, [key], [value], [headers] if headers else None)
 
     async def enqueue(
         self, producer: AIOKafkaProducer, size_limits: Mapping[str, int]
@@ -107,7 +105,7 @@ def _pack(producer: AIOKafkaProducer, queue: _Queue, limit: int) -> Iterator[Any
     sizes = _lengths(queue.keys) + _lengths(queue.values) + _RECORD_OVERHEAD
     if queue.headers is not None:
         sizes += [
-            sum(len(name) + len(value) + _HEADER_OVERHEAD for name, value in headers)
+            sum(len(name.encode()) + len(value) + _HEADER_OVERHEAD for name, value in headers)
             for headers in queue.headers
         ]
     totals = np.concatenate([[0], np.cumsum(sizes)])

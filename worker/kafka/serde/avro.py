@@ -13,7 +13,8 @@ import msgspec
 from fastavro.read import LOGICAL_READERS
 from fastavro.schema import SchemaParseException
 
-from grounded_decision.events import MAX_NESTING, MAX_RECORD_BYTES
+from grounded_decision.cases.spelling import spell
+from grounded_decision.events import MAX_NESTING, MAX_RECORD_BYTES, MAX_TEXT_CHARACTERS
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _AS_THEY_ARE = frozenset({int, bool, type(None)})
@@ -80,7 +81,9 @@ def _as_json(value: Any, with_arrays: bool) -> Any:
         return value if value.isascii() or _is_text(value) else _FLAWED
     if kind is list:
         return [_as_json(each, True) for each in value] if with_arrays else _FLAWED
-    return _FLAWED if kind is bytes else value
+    if kind is bytes:
+        return spell(value) if len(value) <= MAX_TEXT_CHARACTERS else _FLAWED
+    return value
 
 
 def _is_text(text: str) -> bool:

@@ -2,7 +2,8 @@
 
 import asyncio
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -42,8 +43,8 @@ class RegistryOptions:
 class Registry:
     """Use it in one event loop."""
 
-    def __init__(self, options: RegistryOptions) -> None:
-        self._options = options
+    def __init__(self, options: RegistryOptions, wait_s: float = WAIT_S) -> None:
+        self._options, self._wait_s = options, wait_s
         self._client = _new_client(options)
         # By prefix. A schema id never changes its meaning, so known ones need no registry.
         self._readers: dict[bytes, Reader] = {}
@@ -91,7 +92,7 @@ class Registry:
 
     async def _fetch(self, prefixes: set[bytes]) -> None:
         try:
-            async with asyncio.timeout(WAIT_S):
+            async with asyncio.timeout(self._wait_s):
                 while missing := prefixes - self._readers.keys() - self._unknown.keys():
                     if self._look_up is None or self._look_up.done():
                         self._look_up = asyncio.create_task(self._look_up_all(missing))
@@ -154,6 +155,17 @@ class Registry:
     def _unavailable(self, error: BaseException) -> RegistryUnavailable:
         trouble = _trouble(error, self._options.tls)
         return RegistryUnavailable(f"The Schema Registry at {self._options.url} {trouble}")
+
+
+@asynccontextmanager
+async def open_registry(options: RegistryOptions | None) -> AsyncIterator[Registry | None]:
+    """For a command, which can afford to wait longer than a worker."""
+    registry = Registry(options, wait_s=2 * REQUEST_TIMEOUT_S) if options else None
+    try:
+        yield registry
+    finally:
+        if registry is not None:
+            await registry.close()
 
 
 def _new_client(options: RegistryOptions) -> "AsyncSchemaRegistryClient":

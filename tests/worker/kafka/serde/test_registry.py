@@ -28,7 +28,6 @@ from tests.support.registry import (
 )
 from tests.support.secured import Authority
 from worker.kafka.client.security import Tls
-from worker.kafka.serde import registry as module
 from worker.kafka.serde.registry import Registry, RegistryOptions, RegistryUnavailable
 
 MOMENT = datetime(2027, 1, 2, 10, 0, 0, 123000, UTC)
@@ -48,8 +47,8 @@ def reader():
     with asyncio.Runner() as runner:
         made = []
 
-        def make(url, **options):
-            made.append(registry := Registry(RegistryOptions(url=url, **options)))
+        def make(url, wait_s=30, **options):
+            made.append(registry := Registry(RegistryOptions(url=url, **options), wait_s))
             return lambda *values: runner.run(registry.to_json(list(values)))
 
         yield make
@@ -291,12 +290,11 @@ def test_an_outage_blames_no_record(stand_in, reader, trouble, said):
     assert read(known, new)[1] == {}
 
 
-def test_a_slow_answer_is_not_waited_for_and_not_lost(stand_in, reader, monkeypatch):
-    read = reader(stand_in.url)
+def test_a_slow_answer_is_not_waited_for_and_not_lost(stand_in, reader):
+    read = reader(stand_in.url, wait_s=1)
     record = stand_in.writer(evidence_schema())(evidence("a"))
     stand_in.answering.clear()
-    with monkeypatch.context() as patch, pytest.raises(RegistryUnavailable):
-        patch.setattr(module, "WAIT_S", 0.1)
+    with pytest.raises(RegistryUnavailable):
         read(record)
     stand_in.answering.set()
     assert read(record)[1] == {}

@@ -2,21 +2,20 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 import msgspec
 
 from grounded_decision.events import DecisionEvent, name_format
-from worker.operator.doctor_findings import Finding, Level
-from worker.operator.validation import Values
+from grounded_decision.events.records import Values
+from grounded_decision.policy.policy import Policy
+from worker.operator.doctor.findings import Finding, Level
+from worker.topics.inputs import Inputs
 
 _CAUSES_SHOWN = 3
 _SHAPES = [
     (re.compile(pattern, re.DOTALL), name)
     for pattern, name in (
-        (
-            rb'\s*\{\s*"schema"\s*:.*"payload"\s*:',
-            "Kafka Connect's envelope; set value.converter.schemas.enable=false",
-        ),
         (rb'\s*"\s*\{', "JSON inside a JSON string; encode it once"),
         (rb"\s*\[", "a JSON array; send one object in each record"),
         (rb"\s*\{\s*'", "a Python dict's text; send json.dumps of it"),
@@ -29,17 +28,25 @@ _SHAPES = [
 ]
 
 
-def decision_faults(values: Values) -> dict[int, str]:
+def judge_inputs(topic: str, inputs: Inputs, policy: Policy | None) -> Iterator[Finding]:
+    faults, hint = inputs.faults(policy), inputs.hint(policy)
+    faults = {place: cause.replace(f"; {hint} reads it", "") for place, cause in faults.items()}
+    yield (verdict := _judge(topic, inputs.values, faults))
+    if hint:
+        yield Finding("mapping", verdict.level, f"To read {topic}, give `run`: {hint}")
+
+
+def judge_decisions(topic: str, values: Values) -> Finding:
     decode, faults = msgspec.json.Decoder(DecisionEvent).decode, {}
     for position, value in enumerate(values):
         try:
             decode(value or b"")
         except (msgspec.DecodeError, ValueError, RecursionError):
             faults[position] = "not a decision; does something else write to this topic?"
-    return faults
+    return _judge(topic, values, faults)
 
 
-def judge_sample(topic: str, values: Values, faults: dict[int, str]) -> Finding:
+def _judge(topic: str, values: Values, faults: dict[int, str]) -> Finding:
     if not values:
         return Finding("sample", "ok", f"{topic} has no records to look at.")
     if not faults:

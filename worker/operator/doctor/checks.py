@@ -1,30 +1,34 @@
-"""Checks what `run` will need, and changes nothing."""
+"""The checks, in the order in which they are made."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+import msgspec
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
 
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.records.settings import DAY_MS
+from grounded_decision.loop.records.settings import DAY_MS, EventShape
+from grounded_decision.policy.policy import Policy
 from worker.kafka.admin import permissions, topics
 from worker.kafka.client.connection import Address, Connection
 from worker.kafka.client.failures import as_user_error
 from worker.kafka.client.private_aiokafka import refresh_metadata
 from worker.kafka.client.reading import committed_offsets, partitions_of, read_topic
-from worker.kafka.serde.registry import Registry, RegistryOptions
-from worker.operator.doctor_findings import Finding
-from worker.operator.doctor_samples import decision_faults, judge_sample
-from worker.operator.doctor_topics import check_replication, check_settings
-from worker.operator.validation import as_json, evidence_faults, open_registry, outcome_faults
+from worker.kafka.serde.registry import Registry, RegistryOptions, open_registry
+from worker.operator.doctor.findings import Finding
+from worker.operator.doctor.samples import judge_decisions, judge_inputs
+from worker.operator.doctor.topics import check_replication, check_settings
 from worker.runtime.clock import now_ms
 from worker.topics import requirements
 from worker.topics.control import read_control
+from worker.topics.inputs import Topic, check_shape, read_inputs
 from worker.topics.names import LEDGER_PARTITIONS, Names
 
 _SAMPLE_RECORDS = 600
@@ -49,6 +53,9 @@ class Plan:
     exactly_once: bool
     outcome_window_ms: int | None
     registry: RegistryOptions | None
+    events: EventShape
+    # Read only while the control log has none.
+    params: Path | None
 
 
 async def examine(plan: Plan, tell: Callable[[Finding], None]) -> None:
@@ -61,8 +68,10 @@ async def examine(plan: Plan, tell: Callable[[Finding], None]) -> None:
                 await doctor.run("replication", doctor.replication())
                 await doctor.run("offsets", doctor.offsets())
                 await doctor.run("registry", doctor.registry())
-                for role in ("evidence", "outcomes", "decisions"):
-                    await doctor.run("sample", doctor.sample(role))
+                if await doctor.run("mapping", doctor.mapping()):
+                    await doctor.run("sample", doctor.sample("evidence"))
+                    await doctor.run("sample", doctor.sample("outcomes"))
+                await doctor.run("sample", doctor.sample_decisions())
                 await doctor.run("dead letters", doctor.dead_letters())
 
 
@@ -71,6 +80,8 @@ class _Doctor:
 
     _address: Address
     _admin: AIOKafkaAdminClient
+    _policy: Policy | None
+    _shape: EventShape
 
     def __init__(self, plan: Plan, stack: AsyncExitStack, tell: Callable[[Finding], None]) -> None:
         self._plan, self._stack, self._tell = plan, stack, tell
@@ -242,20 +253,37 @@ class _Doctor:
             self._registry = registry
             yield Finding("registry", "ok", f"{options.url} answers.")
 
-    async def sample(self, role: str) -> Findings:
-        topic, policy = self._names.user_topics[role], self._control.policy
+    async def mapping(self) -> Findings:
+        plan, control = self._plan, self._control
+        self._policy = control.policy or (Policy.load(plan.params) if plan.params else None)
+        given = {name: each for name, each in msgspec.structs.asdict(plan.events).items() if each}
+        self._shape = msgspec.structs.replace(control.event_shape, **given)
+        check_shape(self._shape, self._policy)
+        if control.settings and self._shape != control.event_shape:
+            problem = "The app has so far read its events otherwise. The samples use these options."
+            yield Finding("mapping", "warning", problem)
+
+    async def sample(self, kind: Topic) -> Findings:
+        topic = self._names.user_topics[kind]
+        records = await self._newest(topic)
+        if records is None or (self._plan.registry and not self._registry):
+            return
+        inputs = await read_inputs(records, kind, self._shape, self._registry, all_keys=True)
+        for finding in judge_inputs(topic, inputs, self._policy):
+            yield finding
+        if (inputs.hint(self._policy) or "").startswith("--actions"):
+            # The evidence is a classifier's, so the outcomes may be labels.
+            self._shape = msgspec.structs.replace(self._shape, actions=("any",))
+
+    async def sample_decisions(self) -> Findings:
+        if (records := await self._newest(self._names.decisions)) is not None:
+            yield judge_decisions(self._names.decisions, [record.value for record in records])
+
+    async def _newest(self, topic: str) -> list[Any] | None:
         if topic not in self._found or not self._may("Read", topic):
-            return
-        if self._plan.registry and self._registry is None:
-            return
+            return None
         last = max(_SAMPLE_RECORDS // self._found[topic].partitions, _LEAST_PER_PARTITION)
-        raw = [record.value async for record in read_topic(self._connection, topic, last=last)]
-        values, unread = await as_json(raw, self._registry)
-        if role == "evidence":
-            faults = evidence_faults(values, policy)
-        else:
-            faults = outcome_faults(values) if role == "outcomes" else decision_faults(values)
-        yield judge_sample(topic, values, faults | unread)
+        return [record async for record in read_topic(self._connection, topic, last=last)]
 
     async def dead_letters(self) -> Findings:
         topic = self._names.dead_letters

@@ -7,7 +7,7 @@ from grounded_decision.durations import format_duration
 from grounded_decision.loop.records.settings import DAY_MS
 from worker.kafka.admin import topics
 from worker.kafka.admin.permissions import TopicView
-from worker.operator.doctor_findings import Finding
+from worker.operator.doctor.findings import Finding
 
 _VITAL = ("cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes")
 

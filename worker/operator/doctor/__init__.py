@@ -1,0 +1,1 @@
+"""`doctor`: checks what `run` will need, and changes nothing."""
