@@ -72,7 +72,7 @@ class Workers:
         for topic in (names.counts, names.ledger, names.status):
             configure(topic, "segment.ms", 2000)
         configure(names.counts, "delete.retention.ms", 2000)
-        configure(names.counts, "min.cleanable.dirty.ratio", 0)
+        configure(names.counts, "min.cleanable.dirty.ratio", 0.001)
         configure(names.status, "retention.ms", 60_000)
 
     def note_trimming(self):

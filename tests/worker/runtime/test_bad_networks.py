@@ -37,9 +37,10 @@ def test_silent_connections_are_replaced(linked, link, with_params):
     assert "Traceback" not in worker.log
 
 
-@pytest.mark.parametrize("limit", ["a quota", "a slow link"])
-def test_a_backlog_drains_through(limit, linked, link, own_broker, with_params):
-    names, count = linked.names, 20_000
+# A quota lets the first few megabytes through at once.
+@pytest.mark.parametrize(("limit", "count"), [("a quota", 35_000), ("a slow link", 15_000)])
+def test_a_backlog_drains_through(limit, count, linked, link, own_broker, with_params):
+    names = linked.names
     linked.create_topic(names.evidence, 1)
     linked.send(names.evidence, [evidence(f"{n}") for n in range(count)], compression_type="lz4")
     if limit == "a quota":

@@ -29,7 +29,7 @@ def test_the_monitor_loads_counts_whose_abort_marker_was_compacted(deployment, w
     deployment.wait_for_status(cases=1)
     worker.stop()
     transaction(deployment, names.counts, b"of a join that was fenced", commit=False)
-    eager = {"segment.ms": 100, "delete.retention.ms": 1, "min.cleanable.dirty.ratio": 0}
+    eager = {"segment.ms": 100, "delete.retention.ms": 1, "min.cleanable.dirty.ratio": 0.001}
     for setting, value in eager.items():
         deployment.configure_topic(names.counts, setting, value)
 
