@@ -53,10 +53,6 @@ class OutcomeBatch:
     last_arrival_ms: int
     faults: dict[int, str]
 
-    @property
-    def complete_through_ms(self) -> int | None:
-        return max(self.heartbeats.values(), default=None)
-
 
 def decode_outcomes(
     values: Values,

@@ -256,14 +256,14 @@ class Deployment:
         return self.decisions()
 
     @contextlib.contextmanager
-    def heartbeats(self):
+    def heartbeats(self, **fields):
         """Keeps the outcome feed alive in the background."""
         stop = threading.Event()
 
         def beat():
             producer = self.producer()
             while not stop.wait(0.25):
-                producer.produce(self.names.outcomes, json.dumps(heartbeat()).encode())
+                producer.produce(self.names.outcomes, json.dumps(heartbeat(**fields)).encode())
             producer.flush(10)
 
         thread = threading.Thread(target=beat)

@@ -55,8 +55,8 @@ def outcome(case_id, correct=True, timestamp=None):
     return event if timestamp is None else event | {"timestamp": timestamp}
 
 
-def heartbeat():
-    return {"heartbeat": True, "complete_through": datetime.now(UTC).isoformat()}
+def heartbeat(**fields):
+    return {"heartbeat": True, "complete_through": datetime.now(UTC).isoformat()} | fields
 
 
 def as_values(*events):

@@ -32,6 +32,7 @@ class Watched:
         self.control = self.log.state
         self.settings = self.control.settings
         self._next = 1
+        self.sources = {}
 
     def cohorts(self, count):
         """The next cohorts in a row."""
@@ -44,7 +45,7 @@ class Watched:
         progress = None
         if settled_through is not None:
             now_ms = self.log.now_ms = int(settled_through) + self.settings.outcome_window_ms
-            progress = Progress(int(settled_through), now_ms, now_ms)
+            progress = Progress(int(settled_through), now_ms, now_ms, sources=self.sources)
         cases.setdefault("activation", self.control.activation)
         self.monitor.update(0, counts(cohort, **cases), progress)
         return self.monitor.step(self.control, self.log.now_ms)

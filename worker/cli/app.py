@@ -39,6 +39,7 @@ _COMMANDS = {
         "hold": ("controls", "Hold every decision."),
         "resume": ("controls", "End a hold or clear an alarm."),
         "relearn": ("controls", "Start learning from the cases decided from now on."),
+        "retire-source": ("controls", "Stop waiting for a source of heartbeats."),
     },
 }
 

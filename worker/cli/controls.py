@@ -1,4 +1,4 @@
-"""The `hold`, `resume` and `relearn` commands."""
+"""The `hold`, `resume`, `relearn` and `retire-source` commands."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.records.control import Hold, Relearn, Resume, Skip
+from grounded_decision.loop.records.control import Hold, Relearn, Resume, RetireSource, Skip
 from worker.cli.kafka_options import KafkaOptions
 
 MAX_NOTE_CHARACTERS = 1000
@@ -44,6 +44,24 @@ def resume(*, kafka: KafkaOptions, segment: Segment = None, skip_record: int | N
 def relearn(*, kafka: KafkaOptions, segment: Segment = None) -> None:
     """Start learning from the cases decided from now on."""
     submit_record(kafka, partial(Relearn, segment=segment))
+
+
+def retire_source(name: str, *, kafka: KafkaOptions) -> None:
+    """Let cases settle without a source of heartbeats that is gone for good.
+
+    Outcomes that it still owes then count as missing, or as right under --silence-means-correct.
+    It must vouch again from its next heartbeat on.
+
+    Parameters
+    ----------
+    name
+        As `status` gives it. The source that gives no name is "".
+    """
+    from worker.kafka.client.failures import run_on_kafka
+    from worker.operator.controls import check_retirement
+
+    run_on_kafka(check_retirement(kafka.connection(), kafka.names(), name))
+    submit_record(kafka, partial(RetireSource, source=name))
 
 
 def submit_record(kafka: KafkaOptions, make: Callable[..., Any]) -> None:

@@ -1,7 +1,6 @@
 """The `export` command."""
 
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +19,9 @@ def export(
 ) -> None:
     """Write the settled cases as a history that `learn` reads.
 
+    The column `outcome_source` is reported, silence or missing, and `params` names the version
+    that decided.
+
     Parameters
     ----------
     output
@@ -27,8 +29,9 @@ def export(
     last
         Only the cases that settled within this time, such as 30d.
     """
+    from grounded_decision.cases.table import UNKNOWN
     from grounded_decision.history.write import history_suffix, write_history
-    from grounded_decision.loop.relearn.sample import settled_history
+    from grounded_decision.loop.export import counted_cases, exported
     from worker.kafka.client.failures import run_on_kafka
     from worker.runtime.clock import now_ms
     from worker.topics.control import read_control
@@ -40,15 +43,21 @@ def export(
     if settings is None:
         raise UserError(f"The app {names.app} has never run.")
     since_ms = None if last is None else now_ms() - round(last.total_seconds() * 1000)
-    digest = partial(settled_history, settings=settings)
-    history, unlabelled = run_on_kafka(digest_settled(connection, names.settled, digest, since_ms))
-    if history is None:
+    cases = run_on_kafka(digest_settled(connection, names.settled, counted_cases, since_ms))
+    if not cases:
         raise UserError(
             "No case has settled yet: each does one outcome window after its decision, once the "
             "outcome feed has shown life. See `status`."
         )
+    # Read again, since new params may have decided some of those cases meanwhile.
+    history = exported(cases, run_on_kafka(read_control(connection, names)).history.listed)
+    missing = history.action_was_correct == UNKNOWN
+    if settings.missing_at_random:
+        history = history.take(~missing)
     write_history(history, output)
     print(f"Wrote {len(history):,} settled cases to {output}.")
-    if unlabelled:
-        fate = "left out" if settings.missing_at_random else "written as wrong"
-        print(f"{unlabelled:,} had no outcome and were {fate}, as in re-learning.", file=sys.stderr)
+    if missing.any():
+        fate = (
+            "left out" if settings.missing_at_random else "left blank, which `learn` reads as wrong"
+        )
+        print(f"{missing.sum():,} had no outcome and were {fate}.", file=sys.stderr)

@@ -89,6 +89,13 @@ CATALOGUE = {
             (),
             "Time since the outcome feed last showed life.",
         ),
+        Metric(
+            "heartbeat_source_silent",
+            "gauge",
+            "monitor",
+            ("source",),
+            "1 while this source of heartbeats is overdue, which stops all settling.",
+        ),
         Metric("settling_overdue", "gauge", "monitor", (), "1 while the bounds are out of date."),
         Metric(
             "label_coverage_ratio",

@@ -124,6 +124,8 @@ def _of_monitor(status: Status) -> Iterator[Sample]:
     silence_ms = status.feed_silence_ms
     yield "outcome_silence_seconds", (), None if silence_ms is None else silence_ms / 1000
     yield "settling_overdue", (), status.stale
+    for source in status.sources:
+        yield "heartbeat_source_silent", (source.name,), source.silent
     for segment in status.segments:
         yield from _of_segment(segment)
 

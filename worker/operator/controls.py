@@ -9,8 +9,9 @@ from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.control.versions import Version, Versions, full_fingerprint
 from grounded_decision.loop.records.control import AnyRecord, Hold
 from grounded_decision.policy.policy import Policy
+from grounded_decision.wording import listed
 from worker.kafka.client.connection import Connection
-from worker.operator.overview import running_workers
+from worker.operator.overview import gather_overview, running_workers
 from worker.operator.views import printable
 from worker.runtime.clock import now_ms
 from worker.topics.control import open_control_log, this_operator
@@ -56,6 +57,15 @@ async def submit(connection: Connection, names: Names, make: Callable[..., AnyRe
     print(f"Recorded at offset {offset} of {names.control}.")
     print(printable(_state_in_words(state)))
     print(printable(await _confirmation(connection, names, offset)))
+
+
+async def check_retirement(connection: Connection, names: Names, source: str) -> None:
+    """A misspelt name would seem to work, and leave settling stalled."""
+    status = (await gather_overview(connection, names)).monitor
+    known = [each.name for each in status.sources] if status else []
+    if source not in known:
+        found = f"The sources are {listed(known, 40)}." if known else "`status` knows of none."
+        raise UserError(f"No heartbeats have come from {listed([source])}. {found}")
 
 
 def _state_in_words(state: ControlState) -> str:

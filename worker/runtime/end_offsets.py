@@ -13,7 +13,7 @@ from grounded_decision.loop.records.settings import Settings
 from worker.kafka.client.failures import explain
 from worker.kafka.client.private_aiokafka import refresh_metadata
 from worker.kafka.client.reading import with_a_leader
-from worker.runtime.clock import now_ms
+from worker.runtime.clock import steady_ms
 from worker.topics.control import ControlLog
 
 # A worker that cannot confirm for this long that it knows of every hold stops deciding.
@@ -40,6 +40,10 @@ class EndOffsets:
         self.latest = LookUp(0, -float("inf"), {}, {})
         # Those that this process owns.
         self.partitions: set[TopicPartition] = set()
+
+    @property
+    def retired_sources(self) -> dict[str, int]:
+        return self._control.state.retired_sources
 
     @property
     def settings(self) -> Settings:
@@ -73,7 +77,7 @@ class EndOffsets:
     async def _look_up(self) -> None:
         if not self.partitions:
             return
-        time_ms, made_at, asker = now_ms(), time.monotonic(), self._control.asker
+        time_ms, made_at, asker = steady_ms(), time.monotonic(), self._control.asker
         if len(led := with_a_leader(asker, self.partitions)) < len(self.partitions):
             await self.refresh_metadata()
         ends = await asker.end_offsets(led)

@@ -62,4 +62,5 @@ class LedgerWriter:
             settings.outcome_window_ms,
             settings.cohort_ms,
             bool(settings.silence_means_correct),
+            self._end_offsets.retired_sources,
         )

@@ -4,6 +4,7 @@ from collections import deque
 
 import msgspec
 
+from grounded_decision.loop.control.layouts import Layouts
 from grounded_decision.loop.control.lifecycle import Phase, Segment
 from grounded_decision.loop.control.versions import Version, Versions
 from grounded_decision.loop.records.control import (
@@ -48,6 +49,9 @@ class ControlState:
         # In the policy's order. Decisions number them this way from `segmented_since` on.
         self.segments = {"": Segment("", restart=-1, restart_at_ms=0)}
         self.segmented_since = -1
+        self.layouts = Layouts(-1, self.segments)
+        # Sources of heartbeats, and when each was retired.
+        self.retired_sources: dict[str, int] = {}
         # By segment, with None for a hold on all.
         self.operator_holds: dict[str | None, Hold] = {}
         self.history = Versions()

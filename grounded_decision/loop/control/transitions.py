@@ -9,12 +9,14 @@ from typing import Any
 
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control.changes import options_of
+from grounded_decision.loop.control.layouts import Layouts
 from grounded_decision.loop.control.lifecycle import Cause, Episode, Segment
 from grounded_decision.loop.control.state import ControlState, above_max_risk
 from grounded_decision.loop.control.versions import Origin, full_fingerprint
 from grounded_decision.loop.records import control as records
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.target import RiskTarget
 
 Change = Callable[[], None]
 
@@ -70,9 +72,19 @@ def _replace_policy(
     def change() -> None:
         old, target = state.policy, state.target
         state.policy, state.activation = policy, state.offset
+        # In format 1, any change of params excused the errors of earlier decisions.
+        excuses = record.format == 1
         if _layout(old) != _layout(policy):
-            state.segments = {name: Segment(name, state.offset, 0) for name in policy.segments}
-            state.segmented_since, old = state.offset, None
+            if excuses or old is None or old.segment_by != policy.segment_by:
+                old, state.segments = None, {}
+                state.layouts = Layouts(state.offset, policy.segments)
+            else:
+                state.layouts.add(state.offset, policy.segments)
+            state.segments = {
+                name: state.segments.get(name) or Segment(name, state.offset, record.at_ms)
+                for name in policy.segments
+            }
+            state.segmented_since = state.offset
             # Those cases can no longer be told from the rest, so their hold now covers all.
             for name, hold in list(state.operator_holds.items()):
                 if name is not None:
@@ -80,17 +92,27 @@ def _replace_policy(
                     del state.operator_holds[name]
         for name, segment in state.segments.items():
             segment.episode = None
-            # Changing one segment's params is no reason to clear another's alarm.
+            before = old.segments.get(name) if old else None
+            # Changing one segment's params is no reason to clear another's alarm. With no alarm,
+            # the evidence stays: errors may come later than the next params do.
             if (
-                old is None
-                or state.target != target
-                or old.segments[name].fingerprint != policy.segments[name].fingerprint
+                before is None
+                or _promise(state.target, excuses) != _promise(target, excuses)
+                or (
+                    before.fingerprint != policy.segments[name].fingerprint
+                    and (excuses or segment.alarm)
+                )
             ):
                 segment.start_afresh(state.offset, record.at_ms)
         state.history.add(policy, state.offset, record, origin)
         _open_repairs(state, record)
 
     return change
+
+
+def _promise(target: RiskTarget | None, with_confidence: bool) -> object:
+    """What the alarm's evidence was gathered against."""
+    return target and (target.max_risk, target.measure, with_confidence and target.confidence)
 
 
 def _layout(policy: Policy | None) -> tuple[str | None, ...]:
@@ -164,6 +186,10 @@ def _relearn(state: ControlState, record: records.Relearn) -> Change:
             _open(state, segment, record, "operator")
 
     return change
+
+
+def _retire_source(state: ControlState, record: records.RetireSource) -> Change:
+    return lambda: state.retired_sources.update({record.source: record.at_ms})
 
 
 def _alarm(state: ControlState, record: records.Alarm) -> Change:
@@ -317,6 +343,7 @@ RULES: dict[type[records.Record], Callable[[ControlState, Any], Change]] = {
     records.Resume: _resume,
     records.Skip: _skip,
     records.Relearn: _relearn,
+    records.RetireSource: _retire_source,
     records.Alarm: _alarm,
     records.EpisodeOpened: _episode_opened,
     records.AttemptStarted: _attempt_started,

@@ -70,6 +70,7 @@ class Decider:
             activation=control.activation,
             segment=segments,
             kind=kinds,
+            action_class=cases.actions.isin(control.classifier_actions[1:]),
             evidence=cases.evidence.T,
         )
         return Decided(reasons, audit, entries)

@@ -61,5 +61,6 @@ def _note_watermark(clock: SettlingClock, mark: Watermark) -> None:
     clock.needs_heartbeats = mark.needs_heartbeats
     for name, at_ms in mark.retired.items():
         clock.retired[name] = max(at_ms, clock.retired.get(name, 0))
-        if clock.sources.get(name, at_ms + 1) <= at_ms:
+        is_back = any(life.source == name and life.time_ms > at_ms for life in clock.waiting)
+        if clock.sources.get(name, at_ms + 1) <= at_ms and not is_back:
             del clock.sources[name]

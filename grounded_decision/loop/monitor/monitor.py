@@ -68,7 +68,8 @@ class Monitor:
         counts = counts[counts["cohort"] > self._settled.through]
         if len(counts):
             self._open.upsert(partition, counts)
-            for index in np.flatnonzero(np.bincount(counts["segment"] - UNSEEN_SEGMENT)).tolist():
+            numbers = self._open.renumber(counts["activation"], counts["segment"])
+            for index in np.flatnonzero(np.bincount(numbers - UNSEEN_SEGMENT)).tolist():
                 self._derived.pop(index + UNSEEN_SEGMENT, None)
         self._late_errors.update(partition, slices)
         if progress is not None:
@@ -150,10 +151,14 @@ class Monitor:
             control.segmented_since,
             len(segments),
         ):
+            names = control.layouts.names_at(settled.segmented_since)
+            kept = dict(zip(names, settled.segments, strict=False))
             settled.segmented_since = control.segmented_since
             settled.segments = [
-                SegmentRisk(RiskEvidence(s.restart, s.restart_at_ms)) for s in segments
+                kept.get(s.name) or SegmentRisk(RiskEvidence(s.restart, s.restart_at_ms))
+                for s in segments
             ]
+        self._open.follow(control.layouts)
         for risk, segment in zip(settled.segments, segments, strict=True):
             risk.follow(segment)
         self._followed, self._criteria = control.offset, None
@@ -181,7 +186,7 @@ class Monitor:
             settled.totals = settled.totals + rows.tally.sum(axis=0)
             self._derived.pop(index, None)
             if criteria is not None and 0 <= index < len(settled.segments):
-                settled.segments[index].settle(rows, control.segmented_since, criteria)
+                settled.segments[index].settle(rows, criteria)
 
     def _exceeds_target(self, index: int, criteria: RiskCriteria) -> bool:
         derived = self._derived.setdefault(index, _Derived())
@@ -197,7 +202,6 @@ class Monitor:
         if derived.measured is None:
             derived.measured = self._settled.segments[index].measure(
                 self._open.of(index),
-                control.segmented_since,
                 criteria,
                 self.lower_bound(control, index),
             )
@@ -205,7 +209,7 @@ class Monitor:
 
     def _uncounted_error_rates(self, control: ControlState) -> list[float]:
         settled = self._settled
-        late = self._late_errors.by_segment(settled.through, control.segmented_since)
+        late = self._late_errors.by_segment(settled.through, control.layouts)
         acts = [risk.settled_acts.amount for risk in settled.segments] or [0]
         unmatched = share(settled.unmatched_errors.amount, sum(acts)) or 0.0
         return [unmatched + (share(late[index], count) or 0) for index, count in enumerate(acts)]

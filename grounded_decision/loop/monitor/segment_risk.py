@@ -122,10 +122,10 @@ class SegmentRisk:
         elif self.collected is None or self.collected.episode != segment.episode.offset:
             self.collected = Collected(segment.episode.offset)
 
-    def settle(self, rows: Tallies, segmented_since: int, criteria: RiskCriteria) -> None:
+    def settle(self, rows: Tallies, criteria: RiskCriteria) -> None:
         counter, statistic = criteria.counter, self.statistic
         size = criteria.window
-        cohort, tally = rows.since(segmented_since)
+        cohort, tally = rows.by_cohort()
         if not len(cohort):
             return
         self.recent.extend(tally, counted, size, most_rows=20)
@@ -210,11 +210,9 @@ class SegmentRisk:
             return 0.0
         return lower_bound_of(errors, trials, criteria.confidence)
 
-    def measure(
-        self, unsettled: Tallies, segmented_since: int, criteria: RiskCriteria, lower_bound: float
-    ) -> Measured:
+    def measure(self, unsettled: Tallies, criteria: RiskCriteria, lower_bound: float) -> Measured:
         counter, window = criteria.counter, self._window(criteria)
-        latest = np.concatenate((self.recent.rows, unsettled.since(segmented_since)[1]))
+        latest = np.concatenate((self.recent.rows, unsettled.by_cohort()[1]))
         latest = newest(latest, lambda t: t[:, CASES], criteria.window).sum(axis=0)
         still_open = unsettled.tally[unsettled.activation >= self.statistic.restart].sum(axis=0)
         collected = self.collected or Collected(-1)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from grounded_decision.cases.table import Floats, Ints, Rows
+from grounded_decision.loop.control.layouts import Layouts
 from grounded_decision.loop.records.counts import IS_ACT, Counts, Kind, Label
-from grounded_decision.loop.slots import COHORT, SEGMENT, Slots, grown
+from grounded_decision.loop.slots import COHORT, Slots, grown
 
 # The columns of a tally. The first six divide the cases that count as evidence.
 RIGHT, SILENT, WRONG, MISSING, HELD_LABELLED, HELD_MISSING = range(6)
@@ -64,12 +65,14 @@ class Tallies:
     def since(self, activation: int) -> tuple[Ints, Ints]:
         """The cohorts, each once, and their tallies of decisions from `activation` on."""
         wanted = self.activation >= activation
-        rows = self if wanted.all() else self.take(wanted)
-        repeats = rows.cohort[1:] == rows.cohort[:-1]
+        return (self if wanted.all() else self.take(wanted)).by_cohort()
+
+    def by_cohort(self) -> tuple[Ints, Ints]:
+        repeats = self.cohort[1:] == self.cohort[:-1]
         if not repeats.any():
-            return rows.cohort, rows.tally
+            return self.cohort, self.tally
         starts = np.flatnonzero(np.concatenate(([True], ~repeats)))
-        return rows.cohort[starts], np.add.reduceat(rows.tally, starts)
+        return self.cohort[starts], np.add.reduceat(self.tally, starts)
 
 
 class OpenTallies:
@@ -79,6 +82,9 @@ class OpenTallies:
         self.total = np.zeros(COLUMNS, np.int64)
         self._slots = Slots(np.zeros((0, 3), np.int64))
         self._sums = np.zeros((0, COLUMNS), np.int64)
+        self._layouts: Layouts | None = None
+        # For each slot, its segment as today's params number it. None when that is out of date.
+        self._segments: Ints | None = None
         self._by_partition: list[Any] = [np.zeros((0, COLUMNS), np.int32)] * partitions
 
     def upsert(self, partition: int, counts: Counts) -> None:
@@ -92,9 +98,22 @@ class OpenTallies:
         self._by_partition[partition][slots] = tally
         self._sums[slots] += gain
         self.total += gain.sum(axis=0)
+        self._segments = None
+
+    def follow(self, layouts: Layouts) -> None:
+        self._layouts, self._segments = layouts, None
+
+    def renumber(self, activation: Ints, segment: Ints) -> Ints:
+        return self._layouts.renumber(activation, segment) if self._layouts else segment.copy()
+
+    def _renumbered(self) -> Ints:
+        if self._segments is None:
+            _, activation, segment = self._slots.keys.T
+            self._segments = self.renumber(activation, segment)
+        return self._segments
 
     def of(self, segment: int) -> Tallies:
-        slots = np.flatnonzero(self._slots.keys[:, SEGMENT] == segment)
+        slots = np.flatnonzero(self._renumbered() == segment)
         return self._tallies(slots[self._slots.keys[slots, COHORT] != 0])
 
     def _tallies(self, slots: Ints) -> Tallies:
@@ -109,7 +128,7 @@ class OpenTallies:
     def pop_through(self, cohort: int) -> dict[int, Tallies]:
         """Remove the cohorts up to this one, and return them by segment."""
         slots = self._slots.through(cohort)
-        segments = self._slots.keys[slots, SEGMENT]
+        segments = self._renumbered()[slots]
         done = {n: self._tallies(slots[segments == n]) for n in np.unique(segments).tolist()}
         self.total -= self._sums[slots].sum(axis=0)
         for table in (self._sums, *self._by_partition):

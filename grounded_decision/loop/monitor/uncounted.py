@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from grounded_decision.loop.control.layouts import Layouts
 from grounded_decision.loop.records.counts import CELL, LATE_ERRORS_AT, SliceCounts
 
 _MARKS_IN_A_SPAN = 32
@@ -51,9 +52,11 @@ class LateErrors:
                     key = counts.end, counts.activation, counts.segment, partition
                     self._counts[key] = max(count, self._counts.get(key, 0))
 
-    def by_segment(self, settled_through: int, segmented_since: int) -> Counter[int]:
+    def by_segment(self, settled_through: int, layouts: Layouts) -> Counter[int]:
         self._counts = {key: n for key, n in self._counts.items() if key[0] > settled_through}
+        _, activation, segment, _ = np.array(list(self._counts), np.int64).reshape(-1, 4).T
         errors: Counter[int] = Counter()
-        for (_, activation, segment, _), count in self._counts.items():
-            errors[segment] += count * (activation >= segmented_since)
+        numbers = layouts.renumber(activation, segment).tolist()
+        for number, count in zip(numbers, self._counts.values(), strict=True):
+            errors[number] += count
         return errors

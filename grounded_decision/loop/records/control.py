@@ -46,6 +46,7 @@ class Publish(Record, frozen=True, kw_only=True):
 
 
 class Rollback(Record, frozen=True, kw_only=True):
+    format: int = FORMAT
     # A fingerprint. None is the version that the one in force replaced.
     to: str | None = None
 
@@ -70,6 +71,13 @@ class Resume(Record, frozen=True, kw_only=True):
 
 class Relearn(Record, frozen=True, kw_only=True):
     segment: str | None = None
+
+
+class RetireSource(Record, frozen=True, kw_only=True, tag="retire_source"):
+    """Settling stops waiting for this source of heartbeats, until it vouches for a later time."""
+
+    format: int = FORMAT
+    source: str
 
 
 class Skip(Record, frozen=True, kw_only=True):
@@ -130,7 +138,9 @@ class Candidate(Certified, frozen=True, kw_only=True):
     """Certified params that wait for `params approve`."""
 
 
-OperatorRecord = Configure | Publish | Rollback | Approve | Hold | Resume | Skip | Relearn
+OperatorRecord = (
+    Configure | Publish | Rollback | Approve | Hold | Resume | Skip | Relearn | RetireSource
+)
 AnyRecord = (
     OperatorRecord
     | Alarm

@@ -1,11 +1,9 @@
 """The cases that an attempt learns from, chosen without a look at what their outcomes were."""
 
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
-from itertools import compress
 from zlib import crc32
 
 import numpy as np
@@ -13,7 +11,6 @@ from numpy.typing import NDArray
 
 from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
 from grounded_decision.loop.records.counts import IS_ACT, Kind, Label
-from grounded_decision.loop.records.settings import Settings
 from grounded_decision.loop.records.settled import Settled
 from grounded_decision.loop.relearn.attempt import PRIOR_CASES, Attempt
 
@@ -65,16 +62,6 @@ def select_sample(attempt: Attempt, batches: Iterable[Settled]) -> Sample:
         if resent:
             earlier = earlier.take(np.array([i not in resent for i in earlier.cases.case_ids]))
     return Sample(history, earlier, coverage.reshape(2, 2))
-
-
-def settled_history(batches: Iterable[Settled], settings: Settings) -> tuple[History | None, int]:
-    """Every case that counts, once, as learning would read it; and how many had no outcome."""
-    kept, missing = _Front(sys.maxsize, direction=1), set[bytes]()
-    for batch in batches:
-        wanted, known = batch.rows["kind"] < Kind.HELD_UNCOUNTED, _labelled(batch)
-        missing.update(compress(batch.case_ids, wanted & ~known))
-        kept.offer(batch, wanted & known if settings.missing_at_random else wanted)
-    return kept.history(), len(missing)
 
 
 def _labelled(cases: Settled) -> Bools:

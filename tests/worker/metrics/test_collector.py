@@ -49,6 +49,7 @@ def of_monitor(watched):
 
 def busy_monitor(*segments):
     watched = Watched(policy(*segments))
+    watched.sources = {"bank": 1}
     for segment in range(len(segments) or 1):
         watched.settle(3, right=490, wrong=10, segment=segment)
     for segment in range(len(segments) or 1):

@@ -184,3 +184,16 @@ def test_drift_in_one_of_four_segments_holds_and_repairs_that_one_alone(deployme
     assert len(acts) > 100
     assert sum(score > 0.6 for score in acts) <= 0.05 * len(acts)
     assert "XX" not in worker.get("/metrics")[1]
+
+
+def test_errors_that_come_after_the_next_publish_still_raise_the_alarm(
+    deployment, with_params, tmp_path
+):
+    deployment.worker(*with_params, window="90d").wait_until_ready()
+    ids = [f"case-{number}" for number in range(500)]
+    deployment.send(deployment.names.evidence, map(evidence, ids))
+    deployment.wait_for_decisions(500)
+    write_params(tmp_path / "next.json", 0.4)
+    deployment.command("params", "publish", tmp_path / "next.json")
+    deployment.send(deployment.names.outcomes, [outcome(case_id, False) for case_id in ids[:200]])
+    deployment.wait_for_status(timeout=40, errors=200, alarms=1)

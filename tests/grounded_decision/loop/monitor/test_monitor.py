@@ -275,3 +275,12 @@ def test_the_default_window_suits_a_target_of_10_basis_points(window, trials, ri
     watched = Watched(policy(max_risk=0.001), window=window)
     watched.settle(40, right=2499, wrong=1)
     assert (watched.segment.trials, watched.segment.risk_status) == (trials, risk)
+
+
+def test_settling_that_a_clock_took_into_the_future_is_blamed_on_the_clock():
+    watched = Watched(outcome_window_ms=60_000)
+    watched.settle(right=1000)
+    now = watched.log.now_ms
+    watched.monitor.update(0, counts([], 1), Progress(now + 49 * 60_000, now, now))
+    assert watched.status.risk_status == "insufficient_data"
+    assert "clock is, or was, at least 49m ahead" in watched.status.notes[0]

@@ -9,7 +9,7 @@ from grounded_decision.cases.table import UNKNOWN, strings
 from grounded_decision.loop.records.counts import Kind
 from grounded_decision.loop.records.settings import DAY_MS, Settings
 from grounded_decision.loop.relearn.attempt import Attempt
-from grounded_decision.loop.relearn.sample import select_sample, settled_history
+from grounded_decision.loop.relearn.sample import select_sample
 from grounded_decision.policy.target import RiskTarget
 from tests.support.episodes import scored_history, settled
 
@@ -86,6 +86,4 @@ def test_a_missing_outcome_is_wrong_or_left_out_unless_silence_means_correct(
     )
     settings = msgspec.structs.replace(SETTINGS, missing_at_random=missing_at_random)
     sample = select_sample(msgspec.structs.replace(ATTEMPT, settings=settings), [batch])
-    exported, missing = settled_history([batch, batch], settings)
     assert sample.history.action_was_correct.tolist() == expected
-    assert (exported.action_was_correct.tolist(), missing) == (expected, 2)

@@ -102,7 +102,7 @@ def test_heartbeats_and_outcomes_in_one_union(apicurio, read):
     )
     values, _ = read(write(outcome("a")), write({"heartbeat": True, "complete_through": MOMENT}))
     outcomes = decode_outcomes(values, np.full(2, MOMENT_MS + 1))
-    assert (outcomes.case_ids, outcomes.complete_through_ms) == ([b"a"], MOMENT_MS)
+    assert (outcomes.case_ids, outcomes.heartbeats) == ([b"a"], {"": MOMENT_MS})
 
 
 @pytest.mark.parametrize("field", ["label_score", "n", "p_hat"])
