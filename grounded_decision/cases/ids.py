@@ -1,21 +1,17 @@
 """Finding the case ids that occur more than once. An empty id is no id, and never repeats."""
 
-from weakref import WeakValueDictionary
-
 import numpy as np
 
 from grounded_decision.cases.table import Ints, Strings
-
-# By identity, so that no copy, selection or concatenation inherits the finding.
-_distinct: WeakValueDictionary[int, Strings] = WeakValueDictionary()
+from grounded_decision.errors import UserError
 
 
 def repeats(case_ids: Strings) -> tuple[Ints, Ints]:
     """The rows whose id an earlier row has, and for each the first such row."""
-    none = np.zeros(0, np.int64)
-    if _distinct.get(id(case_ids)) is case_ids and not case_ids.flags.writeable:
+    none, listed = np.zeros(0, np.int64), case_ids.tolist()
+    if not any(listed):
         return none, none
-    hashes = np.fromiter(map(hash, case_ids), np.int64, len(case_ids))
+    hashes = np.fromiter(map(hash, listed), np.int64, len(listed))
     ordered = np.sort(hashes[hashes != hash("")])
     if not len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
         return none, none
@@ -27,7 +23,11 @@ def repeats(case_ids: Strings) -> tuple[Ints, Ints]:
     return suspects[firsts != suspects], firsts[firsts != suspects]
 
 
-def seal_as_distinct(case_ids: Strings) -> None:
-    """Make an array that has no repeats read-only, so that it need not be searched again."""
-    case_ids.flags.writeable = False
-    _distinct[id(case_ids)] = case_ids
+def refuse_repeats(case_ids: Strings) -> None:
+    _, originals = repeats(case_ids)
+    if len(originals):
+        times = np.count_nonzero(originals == originals[0]) + 1
+        raise UserError(
+            f"case_id {case_ids[originals[0]]!r} occurs {times} times, and repeats are not "
+            "independent trials: keep one row for each case"
+        )

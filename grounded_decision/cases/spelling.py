@@ -8,9 +8,10 @@ from decimal import Decimal
 from functools import lru_cache
 from uuid import UUID
 
+# Where a number, a truth value or a time is expected. As a segment, "NA" is Namibia.
+ABSENT_WORDS = ("", "na", "n/a", "#n/a", "null", "none", "\\n", "<na>", "nat")
 # A whole number with a fraction of zeros. Other text is left alone: "1.10" may be a version.
-WHOLE_WITH_ZEROS = r"^(0|-?[1-9][0-9]*)\.0+$"
-_WHOLE_WITH_ZEROS = re.compile(WHOLE_WITH_ZEROS.replace("$", r"\Z"))
+_WHOLE_WITH_ZEROS = re.compile(r"(0|-?[1-9][0-9]*)\.0+\Z")
 
 # Spreadsheets save truth values in the language that they run in.
 _TRUE_WORDS = ("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
@@ -26,7 +27,7 @@ _TRUTHS = (
 
 
 def spell(value: object) -> str:
-    """A single value as text. Absent is "". Raises ValueError with what the value is instead."""
+    """A single value as text. Absent is "". Raises ValueError with what it must be."""
     if isinstance(value, str):
         whole = _WHOLE_WITH_ZEROS.match(value) if value.endswith("0") else None
         return whole[1] if whole else value
@@ -42,15 +43,24 @@ def spell(value: object) -> str:
     if isinstance(value, bytes):
         return spell(_binary(value))
     if isinstance(value, dict | list | tuple):
-        raise ValueError("an object or a list, not a single value")
-    return str(value)
+        raise ValueError("must be a single value, not an object or a list")
+    # A numpy scalar is spelt as the Python value that it holds.
+    return spell(value.item()) if hasattr(value, "item") else str(value)
+
+
+def is_absent(value: object) -> bool:
+    if isinstance(value, str):
+        return len(value) < 20 and value.strip().lower() in ABSENT_WORDS
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def spell_id(value: object) -> str:
     if isinstance(value, bool):
-        raise ValueError("a truth value, not an id")
+        raise ValueError("must be text or a number")
     if isinstance(value, float) and abs(value) >= 2**53:
-        raise ValueError("a floating-point number too large to keep all its digits")
+        raise ValueError(
+            "must keep all its digits, which a floating-point number this large cannot"
+        )
     return spell(value)
 
 

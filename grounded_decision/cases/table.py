@@ -1,7 +1,7 @@
 """Cases as columns: the form in which the learner, the gate and the worker handle them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
@@ -74,7 +74,39 @@ class Categories:
 
 
 @dataclass(frozen=True, slots=True)
-class Cases:
+class _Table:
+    """Columns with a value for each case, along their last axis. A new one is just a field."""
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(*(_take(getattr(self, each.name), rows) for each in fields(self)))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*(_joined(parts, each.name) for each in fields(cls)))
+
+
+def _take(column: Any, rows: Rows) -> Any:
+    if isinstance(column, np.ndarray):
+        return column[rows] if column.ndim == 1 else column[:, rows]
+    if isinstance(column, Mapping):
+        return {name: each.take(rows) for name, each in column.items()}
+    return column if isinstance(column, tuple) else column.take(rows)
+
+
+def _joined(parts: Sequence[Any], name: str) -> Any:
+    first, *_ = columns = [getattr(part, name) for part in parts]
+    if isinstance(first, np.ndarray):
+        return np.concatenate(columns, axis=-1)
+    if isinstance(first, Mapping):
+        names = dict.fromkeys(name for column in columns for name in column)
+        return {n: Categories.concatenate([part.categories(n) for part in parts]) for n in names}
+    return first if isinstance(first, tuple) else first.concatenate(columns)
+
+
+@dataclass(frozen=True, slots=True)
+class Cases(_Table):
     """What is known of cases when they are decided."""
 
     case_ids: Strings
@@ -97,29 +129,6 @@ class Cases:
             return self.actions
         return self.fields.get(name) or Categories.absent(len(self))
 
-    def take(self, rows: Rows) -> "Cases":
-        return Cases(
-            self.case_ids[rows],
-            self.actions.take(rows),
-            self.evidence[:, rows],
-            {name: column.take(rows) for name, column in self.fields.items()},
-        )
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Cases"]) -> "Cases":
-        if len(parts) == 1:
-            return parts[0]
-        names = dict.fromkeys(name for part in parts for name in part.fields)
-        return cls(
-            np.concatenate([part.case_ids for part in parts]),
-            Categories.concatenate([part.actions for part in parts]),
-            np.concatenate([part.evidence for part in parts], axis=1),
-            {
-                name: Categories.concatenate([part.categories(name) for part in parts])
-                for name in names
-            },
-        )
-
 
 # In the three-valued columns of a History; 0 is false and 1 is true.
 UNKNOWN = -1
@@ -127,7 +136,7 @@ NO_TIME = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class History(_Table):
     """Cases with what became of them."""
 
     cases: Cases
@@ -140,24 +149,3 @@ class History:
 
     def __len__(self) -> int:
         return len(self.cases)
-
-    def take(self, rows: Rows) -> "History":
-        return History(
-            self.cases.take(rows),
-            self.action_was_correct[rows],
-            self.was_acted_on[rows],
-            self.timestamp_ms[rows],
-            self.outcome_at_ms[rows],
-            self.classifier_actions,
-        )
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["History"]) -> "History":
-        return cls(
-            Cases.concatenate([part.cases for part in parts]),
-            np.concatenate([part.action_was_correct for part in parts]),
-            np.concatenate([part.was_acted_on for part in parts]),
-            np.concatenate([part.timestamp_ms for part in parts]),
-            np.concatenate([part.outcome_at_ms for part in parts]),
-            parts[0].classifier_actions,
-        )

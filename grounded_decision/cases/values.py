@@ -1,11 +1,12 @@
-"""Lists of Python values as the columns of a table, with the cause for each that does not fit.
+"""Lists of Python values as the columns of a table.
 
-A cause names the field and never quotes the value, which may be personal.
+Each reader also gives, by row, what is wrong with the values that do not fit. That completes a
+sentence whose subject is the field, and never quotes the value, which may be personal.
 """
 
 import math
 import struct
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import datetime
 from types import NoneType
@@ -13,17 +14,16 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from grounded_decision.cases.json_columns import is_all
 from grounded_decision.cases.schema import MAX_TEXT_CHARACTERS, NUMBER_RANGES, describe_range
-from grounded_decision.cases.spelling import spell_id, spell_name
-from grounded_decision.cases.table import Categories, Floats
+from grounded_decision.cases.spelling import is_absent, spell_id, spell_name, truth
+from grounded_decision.cases.table import NO_TIME, UNKNOWN, Categories, Floats, Ints
 
-# The first cause for each row that has one.
-Faults = dict[int, str]
+Problems = dict[int, str]
 
-# Converting checks a whole list at once, and only one that fails is looked at value by value.
-_LISTS = {
+_KINDS = {
     **{
         field: Annotated[float, msgspec.Meta(ge=low, le=high)] | None
         for field, (low, high) in NUMBER_RANGES.items()
@@ -33,22 +33,12 @@ _LISTS = {
     "truth": bool | None,
     "time": Annotated[datetime, msgspec.Meta(tz=True)],
 }
-_FEW_NAMES = 100
-
-
+# As the fields of a struct, the types are compiled only once.
 _Lists = msgspec.defstruct(
     "Lists",
-    [(name, list[kind], []) for name, kind in _LISTS.items()],  # type: ignore[valid-type]
+    [(name, list[kind], []) for name, kind in _KINDS.items()],  # type: ignore[valid-type]
 )
-
-
-def all_as(kind: str, values: list[Any]) -> list[Any] | None:
-    """The values if each is plainly of this kind."""
-    try:
-        converted: list[Any] = getattr(msgspec.convert({kind: values}, _Lists), kind)
-    except (msgspec.ValidationError, UnicodeError):
-        return None
-    return converted
+_FEW_NAMES = 100
 
 
 def floats(values: list[Any]) -> Floats:
@@ -62,100 +52,139 @@ def floats(values: list[Any]) -> Floats:
         return np.frombuffer(pack(*[math.nan if value is None else value for value in values]))
 
 
-def numbers(field: str, values: list[Any], faults: Faults, name: str) -> Floats:
-    """NaN where absent or not finite. `values` is left holding only numbers and None."""
-    if is_all(values, None):
-        return floats(values)
-    if plain := all_as(field, values):
-        return floats(plain)
-    values[:] = map(_number, values)
-    column, (low, high) = floats(values), NUMBER_RANGES[field]
-    for row in np.flatnonzero((column < low) | (column > high)).tolist():
-        faults.setdefault(row, f"`{name}` must be {describe_range(field)}")
-    if np.count_nonzero(odd := ~np.isfinite(column)) > values.count(None):
-        for row in np.flatnonzero(odd).tolist():
-            if values[row] is not None:
-                faults.setdefault(row, f"`{name}` is not a finite number")
-                values[row] = None
-    return np.where(odd, np.nan, column)
+def plain_numbers(field: str, values: list[Any]) -> Floats | None:
+    """The column, if each value is None or a number in the field's range."""
+    plain = values if is_all(values, None) else _all_as(field, values)
+    return None if plain is None else floats(plain)
 
 
-def could_be_float32(scores: Floats) -> bool:
-    """Whether the scores look like float32s, in full or printed, and no two are the same one."""
-    scores = scores[np.isfinite(scores)]
-    if not len(scores) or np.abs(scores).max() > 1e38:
-        return False
-    for score in scores[:: 1 + len(scores) // 200].tolist():
-        short = float(f"{score:.9g}") == score or abs(round(score, 10) - score) < 1e-16
-        if not short and not math.isclose(score, float(np.float32(score)), rel_tol=1e-9):
-            return False
-    ordered = np.sort(scores)
-    singles = ordered.astype(np.float32)
-    return bool(np.array_equal(ordered[1:] == ordered[:-1], singles[1:] == singles[:-1]))
+def numbers(field: str, values: list[Any] | Floats) -> tuple[Floats, Problems]:
+    """NaN stands for absent, and infinity for what is no finite number."""
+    if isinstance(values, list):
+        if (plain := plain_numbers(field, values)) is not None:
+            return plain, {}
+        values = floats(list(map(_number, values)))
+    low, high = NUMBER_RANGES[field]
+    rows = np.flatnonzero((values < low) | (values > high))
+    causes = f"must be {describe_range(field)}", "must be a finite number"
+    return values, dict(
+        zip(rows.tolist(), map(causes.__getitem__, np.isinf(values[rows]).tolist()), strict=True)
+    )
 
 
-def ids(values: list[Any], faults: Faults, name: str) -> list[str]:
+def ids(values: list[Any]) -> tuple[list[str], Problems]:
     """Absent is ""."""
     if is_all(values, None):
-        return [""] * len(values)
-    if all_as("text", values):
+        return [""] * len(values), {}
+    if _all_as("text", values):
         text = "\n".join(values)
         if text.isascii() and not ("." in text and ".0" in text):
-            return values
-    elif all_as("whole", values):
-        return list(map(str, values))
-    return _texts(values, spell_id, faults, name)
+            return values, {}
+    elif _all_as("whole", values):
+        return list(map(str, values)), {}
+    return _each(values, lambda value: _text(spell_id(value)), "")
 
 
 def categories(
-    values: list[Any], faults: Faults, name: str, known: Collection[str] = ()
-) -> Categories:
+    values: list[Any] | Categories, known: Collection[str] = ()
+) -> tuple[Categories, Problems]:
     """Actions, segments or clusters. `known` are the ones that params have."""
-    raw = None
+    raw = _distinct(values)
+    if len(raw.names) > _FEW_NAMES and not known:
+        # Clusters are nearly as many as the cases, and but for truth values are spelt as ids are.
+        names, problems = ids(list(raw.names))
+        text = "\n".join(names).lower()
+        if not problems and "true" not in text and "false" not in text:
+            return raw.renamed(names), {}
+    names, problems = _each(raw.names, lambda value: _text(spell_name(value, known)), "")
+    return raw.renamed(names), _by_row(raw, problems)
+
+
+def truths(values: list[Any] | Categories) -> tuple[NDArray[np.int8], Problems]:
+    if isinstance(values, list):
+        if is_all(values, None):
+            return np.full(len(values), UNKNOWN, np.int8), {}
+        if _all_as("truth", values):
+            column = floats(values)
+            return np.where(np.isnan(column), UNKNOWN, column).astype(np.int8), {}
+    raw = _distinct(values)
+    meanings, problems = _each(raw.names, _truth, UNKNOWN)
+    return np.array(meanings, np.int8)[raw.codes], _by_row(raw, problems)
+
+
+def times(values: list[Any] | Ints, read: Callable[[Any], int]) -> tuple[Ints, Problems]:
+    """In milliseconds. `read` is for those that are not all in the one standard form."""
+    if not isinstance(values, list):
+        return values, {}
+    if is_all(values, None):
+        return np.full(len(values), NO_TIME), {}
+    if moments := _all_as("time", values):
+        return np.rint(floats(list(map(datetime.timestamp, moments))) * 1000).astype(np.int64), {}
+    column, problems = _each(
+        values, lambda each: NO_TIME if is_absent(each) else read(each), NO_TIME
+    )
+    return np.array(column, np.int64), problems
+
+
+def _all_as(kind: str, values: list[Any]) -> list[Any] | None:
+    """Checks a whole list at once, so that only one that fails is read value by value."""
+    try:
+        converted: list[Any] = getattr(msgspec.convert({kind: values}, _Lists), kind)
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+    return converted
+
+
+def _distinct(values: list[Any] | Categories) -> Categories:
+    if isinstance(values, Categories):
+        return values
     with suppress(TypeError):
         raw = Categories.of(values)
-    types = set(map(type, raw.names if raw else ())) - {NoneType}
-    # In a dict, 1 and 1.0 and True are one key.
-    if raw is None or (types - {str} and len(set(map(type, values)) - {NoneType}) > 1):
-        raw = Categories(tuple(values), np.arange(len(values), dtype=np.int32))
-    elif len(raw.names) > _FEW_NAMES and not known and bool not in types:
-        # Clusters are nearly as many as the cases, and but for truth values are spelt as ids are.
-        unread: Faults = {}
-        names = ids(list(raw.names), unread, name)
-        if not unread and not any(map("\n".join(names).lower().__contains__, ("true", "false"))):
-            return raw.renamed(names)
-    causes: Faults = {}
-    names = _texts(raw.names, lambda value: spell_name(value, known), causes, name)
-    for row in np.flatnonzero(np.isin(raw.codes, list(causes))).tolist() if causes else ():
-        faults.setdefault(row, causes[raw.codes[row]])
-    return raw.renamed(names)
+        # In a dict, 1 and 1.0 and True are one key.
+        only_text = set(map(type, raw.names)) <= {str, NoneType}
+        if only_text or len(set(map(type, values)) - {NoneType}) == 1:
+            return raw
+    return Categories(tuple(values), np.arange(len(values), dtype=np.int32))
+
+
+def _each(
+    values: Sequence[Any], read: Callable[[Any], Any], blank: Any
+) -> tuple[list[Any], Problems]:
+    results: list[Any] = []
+    problems = {}
+    for value in values:
+        try:
+            results.append(read(value))
+        except ValueError as error:
+            cause = "must be valid Unicode" if isinstance(error, UnicodeError) else str(error)
+            problems[len(results)] = cause
+            results.append(blank)
+    return results, problems
+
+
+def _by_row(raw: Categories, problems: Problems) -> Problems:
+    rows = np.flatnonzero(np.isin(raw.codes, list(problems))).tolist() if problems else []
+    return {row: problems[raw.codes[row]] for row in rows}
 
 
 def _number(value: Any) -> float | None:
-    if value is None or value == "":
-        return None
+    if type(value) is bool or (type(value) is str and "_" in value):
+        return math.inf
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
-        return math.nan
-    if type(value) is bool or (type(value) is str and "_" in value):
-        return math.nan
-    return value if type(value) is int else number
+        return None if is_absent(value) else math.inf
+    return number if math.isfinite(number) else math.inf
 
 
-def _texts(
-    values: Collection[Any], spell: Callable[[Any], str], faults: Faults, name: str
-) -> list[str]:
-    texts: list[str] = []
-    for value in values:
-        try:
-            text = spell(value)
-            if len(text) > MAX_TEXT_CHARACTERS:
-                raise ValueError(f"over the limit of {MAX_TEXT_CHARACTERS} characters")
-            text.encode()
-        except ValueError as error:
-            cause = "not valid Unicode" if isinstance(error, UnicodeError) else error
-            faults.setdefault(len(texts), f"`{name}` is {cause}")
-            text = ""
-        texts.append(text)
-    return texts
+def _truth(value: Any) -> int:
+    if (meaning := truth(value)) is None and not is_absent(value):
+        raise ValueError("must be true or false, yes or no, 1 or 0")
+    return UNKNOWN if meaning is None else meaning
+
+
+def _text(text: str) -> str:
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise ValueError(f"must be within the limit of {MAX_TEXT_CHARACTERS} characters")
+    text.encode()
+    return text

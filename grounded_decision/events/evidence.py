@@ -162,8 +162,14 @@ class _EvidenceReading(Reading):
 
         case_ids = self.case_ids(self._paths["case_id"])
         given = self._numbers((needed[-1], *GRAPH_FIELDS))
-        evidence = np.array([lists.numbers(f, given[f], self.faults, self.name(f)) for f in given])
+        evidence = np.empty((len(given), len(values)))
         echoed = list(given.values())
+        for row, field in enumerate(given):
+            if (plain := lists.plain_numbers(field, given[field])) is not None:
+                evidence[row] = plain
+            else:
+                evidence[row] = self.checked(field, lists.numbers(field, given[field]))
+                echoed[row] = _as_json(field, evidence[row])
         if self._actions:
             self.require("probability", np.isnan(evidence[0]))
             proposed, evidence[0] = classifier.proposals(evidence[0], self._actions)
@@ -217,7 +223,7 @@ class _EvidenceReading(Reading):
 
     def _categories(self, field: str, paths: Sequence[Path], required: bool) -> Categories:
         known = self._policy.known_values(field) if self._policy else ()
-        column = lists.categories(self.columns.first(paths), self.faults, self.name(field), known)
+        column = self.checked(field, lists.categories(self.columns.first(paths), known))
         if required and "" in column.names:
             why = "" if field == "proposed_action" else ", though every case of the history had it"
             self.require(field, column.isin([""]), why)
@@ -275,7 +281,7 @@ def _field_paths(field: str, mapping: Mapping[str, str]) -> list[Path]:
 
 
 def _as_json(field: str, column: Floats) -> list[Any]:
-    absent = np.isnan(column)
+    absent = ~np.isfinite(column)
     if field != "n" and not absent.any():
         return list(column.tolist())
     values = column.astype(object)

@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 from grounded_decision.cases import values as lists
 from grounded_decision.cases.classifier import flip_labels
 from grounded_decision.cases.hints import as_option
-from grounded_decision.cases.json_columns import is_all
 from grounded_decision.cases.mapping import NO_MAPPING, Path, check_mapping
 from grounded_decision.cases.schema import HEARTBEAT_FIELDS, OUTCOME_FIELDS, outcome_field
-from grounded_decision.cases.spelling import truth
-from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
-from grounded_decision.cases.times import EARLIEST_MS, ordering_time_ms, time_ms
+from grounded_decision.cases.table import NO_TIME, UNKNOWN, Bools, History, Ints
+from grounded_decision.cases.times import EARLIEST_MS, outcome_time_ms, time_ms
 from grounded_decision.errors import UserError
 from grounded_decision.events.reading import Reading, add_hints, suggest
 from grounded_decision.events.records import (
@@ -35,7 +33,6 @@ _OPTION = "--outcome-fields"
 _FIELDS = (*OUTCOME_FIELDS, *HEARTBEAT_FIELDS)
 _SOURCE = re.compile(r"[A-Za-z0-9._-]{1,64}")
 _UNSTATED = 2**62
-_NOT_A_TIME = "is not a time; send ISO 8601 or Unix time"
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +131,7 @@ class _OutcomeReading(Reading):
         columns = RecordColumns(chain(*self._paths.values()), values, records)
         super().__init__(mapping, columns, ("timestamp", "outcome_id"))
 
-        is_outcome = self._truths("heartbeat", True) != 1
+        is_outcome = self._truths("heartbeat") != 1
         self.heartbeats = self._heartbeats(np.flatnonzero(~is_outcome).tolist())
         self.ids = self.case_ids(self._paths["case_id"], is_outcome)
         correct = self._truths("action_was_correct", is_outcome)
@@ -146,9 +143,13 @@ class _OutcomeReading(Reading):
             self.require("action_was_correct", self.is_label & (label != UNKNOWN), why)
         absent = self.is_label & (label == UNKNOWN)
         self.require(_truth_field(classifier, mapping), absent, "; send true or false")
-        self.stated_ms = self._times(is_outcome)
+        stated = self.checked(
+            "timestamp", lists.times(self._column("timestamp"), outcome_time_ms), is_outcome
+        )
+        # A time that cannot order outcomes, such as the year 1, gives way to the record's own.
+        self.stated_ms = np.where(stated >= EARLIEST_MS, stated, _UNSTATED)
         # An outcome is worth more than its id, so one that cannot be read counts as none.
-        self.outcome_ids = lists.ids(self._column("outcome_id"), {}, "outcome_id")
+        self.outcome_ids = lists.ids(self._column("outcome_id"))[0]
 
     def again(self, mapping: Mapping[str, str], places: list[int]) -> Reading:
         return _OutcomeReading(self._classifier, mapping, *self.columns.take(places))
@@ -156,52 +157,29 @@ class _OutcomeReading(Reading):
     def _column(self, field: str) -> list[Any]:
         return self.columns.first(self._paths[field])
 
-    def _truths(self, field: str, matters: Bools | bool) -> NDArray[np.int8]:
-        values = self._column(field)
-        if is_all(values, None):
-            return np.full(len(values), UNKNOWN, np.int8)
-        if not lists.all_as("truth", values):
-            given, values = values, list(map(truth, values))
-            pairs = zip(given, values, strict=True)
-            unread = np.array([value is None and raw not in (None, "") for raw, value in pairs])
-            for place in np.flatnonzero(unread & matters).tolist():
-                self.faults.setdefault(place, f"`{self.name(field)}` is not true or false")
-        truths = lists.floats(values)
-        return np.where(np.isnan(truths), UNKNOWN, truths).astype(np.int8)
-
-    def _times(self, is_outcome: Bools) -> Ints:
-        values = self._column("timestamp")
-        if is_all(values, None):
-            return np.full(len(values), _UNSTATED)
-        if moments := lists.all_as("time", values):
-            ms = np.rint(lists.floats(list(map(datetime.timestamp, moments))) * 1000)
-            return np.where(ms >= EARLIEST_MS, ms.astype(np.int64), _UNSTATED)
-        stated = []
-        for place, value in enumerate(values):
-            try:
-                stated.append(ordering_time_ms(value) or _UNSTATED)
-            except ValueError:
-                stated.append(_UNSTATED)
-                if is_outcome[place]:
-                    self.faults.setdefault(place, f"`{self.name('timestamp')}` {_NOT_A_TIME}")
-        return np.array(stated, np.int64)
+    def _truths(self, field: str, matters: Bools | None = None) -> NDArray[np.int8]:
+        return self.checked(field, lists.truths(self._column(field)), matters)
 
     def _heartbeats(self, places: list[int]) -> dict[int, tuple[str, int]]:
         if not places:
             return {}
-        times, found = self._column("complete_through"), {}
-        faults: lists.Faults = {}
-        sources = self._column("source")
-        sources = lists.ids([sources[place] for place in places], faults, "source")
-        for row, (place, source) in enumerate(zip(places, sources, strict=True)):
-            if row in faults or (source and not _SOURCE.fullmatch(source)):
+        times, sources = (
+            [column[at] for at in places]
+            for column in map(self._column, ("complete_through", "source"))
+        )
+        through_ms, _ = lists.times(times, time_ms)
+        names, unread = lists.ids(sources)
+        found = {}
+        for row, (place, name) in enumerate(zip(places, names, strict=True)):
+            if row in unread or (name and not _SOURCE.fullmatch(name)):
                 cause = "must be up to 64 letters, digits, dots, hyphens and underscores"
                 self.faults.setdefault(place, f"`{self.name('source')}` {cause}")
-            try:
-                found[place] = source, time_ms(times[place])
-            except ValueError:
-                self.faults.setdefault(place, f"`{self.name('complete_through')}` {_NOT_A_TIME}")
-        return {place: each for place, each in found.items() if place not in self.faults}
+            if through_ms[row] == NO_TIME:
+                cause = "must be a time, in ISO 8601 or Unix time"
+                self.faults.setdefault(place, f"`{self.name('complete_through')}` {cause}")
+            if place not in self.faults:
+                found[place] = name, int(through_ms[row])
+        return found
 
 
 @lru_cache(maxsize=64)

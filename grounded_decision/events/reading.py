@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from grounded_decision.events.records import RecordColumns
 
 _SAMPLE_RECORDS = 500
 _MOST_SHAPES = 8
+
+_Column = TypeVar("_Column")
 
 
 class Reading(ABC):
@@ -33,6 +36,15 @@ class Reading(ABC):
     def name(self, field: str) -> str:
         return self.mapping.get(field) or field
 
+    def checked(
+        self, field: str, read: tuple[_Column, lists.Problems], matters: Bools | None = None
+    ) -> _Column:
+        column, problems = read
+        for place, problem in problems.items():
+            if matters is None or matters[place]:
+                self.faults.setdefault(place, f"`{self.name(field)}` {problem}")
+        return column
+
     def require(self, field: str, absent: Bools, why: str = "") -> None:
         cause = f"`{self.name(field)}` is missing or null{why}"
         for place in absent.nonzero()[0].tolist():
@@ -40,7 +52,7 @@ class Reading(ABC):
                 self.missing.setdefault(place, []).append(field)
 
     def case_ids(self, paths: Sequence[Path], needed: Bools | bool = True) -> list[str]:
-        case_ids = lists.ids(self.columns.first(paths), self.faults, self.name("case_id"))
+        case_ids = self.checked("case_id", lists.ids(self.columns.first(paths)))
         if not all(case_ids):
             self.require("case_id", np.array([not each for each in case_ids]) & needed)
         return case_ids

@@ -1,4 +1,4 @@
-"""Histories in files: JSON Lines or CSV, plain or gzip, and Parquet."""
+"""Histories in files: JSON or CSV, plain or gzip, Parquet and workbooks."""
 
 from grounded_decision.history.read import read_history
 from grounded_decision.history.write import write_history

@@ -1,40 +1,27 @@
-"""Reading a history. The format is told from the content, so pipes work too."""
+"""Reading a history from a file, or from a folder of its parts."""
 
+import io
 import logging
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from io import BufferedReader
-from itertools import chain
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from urllib.parse import unquote
 
 import numpy as np
-import polars as pl
-from isal import igzip, isal_zlib
 
-from grounded_decision.cases.ids import seal_as_distinct
+from grounded_decision.cases.assembly import Assembly, Faults, KnownValues, as_a_whole
+from grounded_decision.cases.classifier import classifier_actions
+from grounded_decision.cases.layout import Layout
 from grounded_decision.cases.table import UNKNOWN, History, Ints
 from grounded_decision.errors import UserError
-from grounded_decision.history import delimited, jsonl, parquet
-from grounded_decision.history.blocks import read_blocks, read_pieces
-from grounded_decision.history.convert import Converter
-from grounded_decision.history.layout import (
-    CASE_FIELDS,
-    LINE,
-    OUTCOME,
-    OUTCOME_FIELDS,
-    TIME_FIELDS,
-    Layout,
-    RowError,
-)
+from grounded_decision.history.formats import open_parts
 from grounded_decision.history.repeats import look_alikes, repeated_rows
+from grounded_decision.history.text import RowError
+from grounded_decision.policy.policy import Policy
 
 _log = logging.getLogger(__name__)
-
-Format = Literal["csv", "jsonl", "parquet"]
-
-_JSON_START = re.compile(rb"\s*+\[?\s*+\{")
-_JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 
 
 def read_history(
@@ -42,8 +29,11 @@ def read_history(
     *,
     columns: Mapping[str, str] | None = None,
     fields: Sequence[str] = (),
+    actions: Sequence[str] = (),
+    policy: Policy | None = None,
+    encoding: str = "utf-8",
     outcomes: Literal["required", "optional", "ignored"] = "required",
-    times: bool = True,
+    times: bool | Literal["if readable"] = True,
     invalid_evidence: Literal["refuse", "keep"] = "refuse",
     repeats: Literal["once", "keep"] = "once",
     progress: Callable[[int], object] = lambda rows: None,
@@ -53,6 +43,9 @@ def read_history(
     Args:
         columns: The file's own name for each field that it names differently.
         fields: Further columns to keep as text, to segment or cluster by.
+        actions: Those of a classifier, whose file has `probability` and `label`.
+        policy: The params that will decide the cases. They give `fields` and `actions` too.
+        encoding: That of a text file which has no byte order mark.
         outcomes: A case without one gets `UNKNOWN`. If they are required, some case must have one.
         times: Whether to read `timestamp` and `outcome_at`.
         invalid_evidence: A row that is kept is one that the gate holds as `invalid_evidence`.
@@ -61,40 +54,39 @@ def read_history(
 
     Rows kept as invalid or left out as copies are logged as warnings.
     """
+    actions = _actions(actions, policy)
+    optional = ["label", "action_was_correct"] * (outcomes != "required")
+    if policy and policy.cluster_by and outcomes == "ignored":
+        optional.append(policy.cluster_by)  # It matters to learning alone.
+    extra = dict.fromkeys((*fields, *(policy.field_names if policy else ())))
+    extra.pop("proposed_action", None)
     layout = Layout(
-        wanted=CASE_FIELDS + OUTCOME_FIELDS * (outcomes != "ignored") + TIME_FIELDS * times,
-        required=("case_id", "proposed_action", "label_score")
-        + (OUTCOME,) * (outcomes == "required"),
-        extra=[field for field in dict.fromkeys(fields) if field != "proposed_action"],
-        renamed=columns or {},
+        columns or {}, [*extra], bool(actions), outcomes != "ignored", bool(times), optional
     )
-    unit = "line"
-    try:
-        with Path(path).open("rb") as file:
-            format_, frames = _frames(file, Path(path), layout)
-            unit = "row" if format_ == "parquet" else "line"
-            converter = Converter(layout, format_ == "csv", invalid_evidence == "keep")
-            history, lines = _gather(frames, converter, progress)
-        if outcomes == "required" and (history.action_was_correct == UNKNOWN).all():
-            raise UserError(
-                f"{OUTCOME} is empty in all {len(history):,} cases. "
-                f"If the outcomes are in another column, give --columns {OUTCOME}=COLUMN."
-            )
-        copies = repeated_rows(history, lines, unit) if repeats == "once" else lines[:0]
-    except RowError as error:
-        raise UserError(f"{path}, {unit} {error.line}: {error}") from None
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
-    except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
-        raise UserError(f"{path}: the gzip file is damaged or cut short ({error}).") from None
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
-
-    if first := converter.first_invalid:
-        _log.warning(
-            f"{path}: rows with invalid evidence, which are held: {converter.invalid_rows:,}. "
-            f"The first is {unit} {first.line}: {first}"
+    known = policy.known_values if policy else lambda field: ()
+    reader = _Reader(
+        layout,
+        actions,
+        known,
+        _checked_encoding(encoding),
+        invalid_evidence == "keep",
+        times == "if readable",
+        progress,
+    )
+    history = reader.read(Path(path))
+    if outcomes == "required" and (history.action_was_correct == UNKNOWN).all():
+        raise UserError(
+            f"{path}: {layout.outcome} is empty in all {len(history):,} cases. "
+            f"If the outcomes are in another column, give --columns {layout.outcome}=COLUMN."
         )
+    copies = repeated_rows(history, reader.place) if repeats == "once" else np.zeros(0, np.int64)
+
+    for what, faults in reader.kept.items():
+        if faults.first:
+            _log.warning(
+                f"{path}: {what}: {len(faults.rows):,}. "
+                f"The first is {reader.place(faults.first[0])[1]}: {faults.first[1]}."
+            )
     for name, column in {"proposed_action": history.cases.actions, **history.cases.fields}.items():
         if pair := look_alikes(column):
             _log.warning(
@@ -103,47 +95,105 @@ def read_history(
     if len(copies):
         _log.warning(
             f"{path}: rows that repeat an earlier case, which counts once: {len(copies):,}. "
-            f"The first is {unit} {lines[copies[0]]}."
+            f"The first is {reader.place(copies[0])[1]}."
         )
         history = history.take(np.delete(np.arange(len(history)), copies))
-    if repeats == "once":
-        seal_as_distinct(history.cases.case_ids)
     return history
 
 
-def _frames(
-    file: BufferedReader, path: Path, layout: Layout
-) -> tuple[Format, Iterator[pl.DataFrame]]:
-    start = file.peek(4)[:4]
-    if start == b"PAR1":
-        if not file.seekable():
-            raise UserError("Parquet cannot be read from a pipe. Name the file itself.")
-        return "parquet", parquet.read_frames(path, layout)
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise UserError('this is a workbook or a zip archive. Save the table as "CSV UTF-8".')
-    is_gzip = start.startswith(b"\x1f\x8b")
-    stream = igzip.IGzipFile(fileobj=file) if is_gzip else file  # type: ignore[no-untyped-call]
-    # A thread that waits on a pipe could not be interrupted.
-    blocks = read_blocks(read_pieces(stream.read, ahead=file.seekable()))
-    first = next((block for block in blocks if not block.data.isspace()), None)
-    if first is None:
-        raise UserError("the file is empty.")
-    if _JSON_START.match(first.data) or _JSON_NAME.search(path.name):
-        return "jsonl", jsonl.read_frames(chain([first], blocks), layout)
-    return "csv", delimited.read_frames(chain([first], blocks), layout)
+_INVALID = "rows with invalid evidence, which are held"
+_UNTIMED = "rows with a time that cannot be read, which is left out"
 
 
-def _gather(
-    frames: Iterator[pl.DataFrame], converter: Converter, progress: Callable[[int], object]
-) -> tuple[History, Ints]:
-    """The cases, and each one's place in the file."""
-    parts, lines, rows = [], [], 0
-    for frame in frames:
-        if frame.height:
-            parts.append(converter.convert(frame))
-            lines.append(frame[LINE].to_numpy())
-            rows += frame.height
-            progress(rows)
-    if not parts:
-        raise UserError("the file has no cases.")
-    return History.concatenate(parts), np.concatenate(lines)
+@dataclass
+class _Reader:
+    layout: Layout
+    actions: Sequence[str]
+    known: KnownValues
+    encoding: str
+    keep_invalid: bool
+    keep_untimed: bool
+    progress: Callable[[int], object]
+    # The faults that did not stop the reading.
+    kept: dict[str, Faults] = field(
+        default_factory=lambda: {_INVALID: Faults(), _UNTIMED: Faults()}
+    )
+    _parts: list[History] = field(default_factory=list)
+    # For each part: its first row, its file, what a place is called there, and its rows' places.
+    _origins: list[tuple[int, Path, str, Ints]] = field(default_factory=list)
+    _rows: int = 0
+
+    def read(self, path: Path) -> History:
+        for file, constants in _files(path):
+            unit = "line"
+            try:
+                with open_parts(file, self.layout, self.encoding, constants) as (unit, parts):
+                    for lines, part in parts:
+                        self._add(Assembly(part, self.actions, self.known), lines)
+                        self._origins.append((self._rows, file, unit, lines.astype(np.uint32)))
+                        self._rows += part.rows
+                        self.progress(self._rows)
+            except RowError as error:
+                raise UserError(f"{file}, {unit} {error.line}: {error}") from None
+            except UserError as error:
+                raise UserError(f"{file}: {error}") from None
+            except OSError as error:
+                raise UserError(f"Cannot read {file}: {error.strerror or error}.") from None
+        if not self._parts:
+            raise UserError(f"{path} is empty or has no cases.")
+        read, self._parts = self._parts, []
+        return as_a_whole(read, self.known)
+
+    def place(self, row: int) -> tuple[Path, str]:
+        """A row's file, and its line there."""
+        part = bisect_right(self._origins, row, key=lambda origin: origin[0]) - 1
+        start, file, unit, lines = self._origins[part]
+        several = self._origins[0][1] != self._origins[-1][1]
+        return file, f"{unit} {lines[row - start]}" + f" of {file.name}" * several
+
+    def _add(self, read: Assembly, lines: Ints) -> None:
+        no_id = np.flatnonzero(read.history.cases.case_ids == "").tolist()
+        read.unusable.add(no_id, lambda _: "case_id is missing")
+        fatal = [
+            read.unusable,
+            *[read.invalid] * (not self.keep_invalid),
+            *[read.untimed] * (not self.keep_untimed),
+        ]
+        if firsts := [faults.first for faults in fatal if faults.first]:
+            row, cause = min(firsts, key=lambda first: first[0])
+            raise RowError(int(lines[row]), f"{cause}.")
+        for what, faults in (_INVALID, read.invalid), (_UNTIMED, read.untimed):
+            if first := faults.first:
+                self.kept[what].add([self._rows + row for row in faults.rows], lambda _: first[1])
+        self._parts.append(read.history)
+
+
+def _files(path: Path) -> list[tuple[Path, dict[str, str | None]]]:
+    """Each with the columns that its folders stand for, as `country=NO` does."""
+    if not path.is_dir():
+        return [(path, {})]
+    found = []
+    for file in sorted(path.rglob("*")):
+        names = file.relative_to(path).parts
+        # Such as Spark's _SUCCESS and checksums.
+        if file.is_file() and not any(name.startswith(("_", ".")) for name in names):
+            pairs = (map(unquote, name.split("=", 1)) for name in names[:-1] if "=" in name)
+            found.append(
+                (file, {k: None if v == "__HIVE_DEFAULT_PARTITION__" else v for k, v in pairs})
+            )
+    return found
+
+
+def _actions(given: Sequence[str], policy: Policy | None) -> tuple[str, ...]:
+    actions, learned = classifier_actions(given), policy.classifier_actions if policy else ()
+    if actions and learned and actions != learned:
+        raise UserError(f"The params were learned with --actions {','.join(learned)}.")
+    return actions or learned
+
+
+def _checked_encoding(encoding: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except (LookupError, ValueError):
+        raise UserError(f"{encoding!r} is no encoding. Give one such as windows-1252.") from None
+    return encoding

@@ -1,19 +1,22 @@
 """Cases that a file lists more than once, and names that it spells in more than one way."""
 
 import unicodedata
+from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
 from grounded_decision.cases.ids import repeats
+from grounded_decision.cases.layout import shown
 from grounded_decision.cases.schema import EVIDENCE_FIELDS
 from grounded_decision.cases.table import Categories, History, Ints
-from grounded_decision.history.layout import RowError, shown
+from grounded_decision.errors import UserError
 
 # A column with more values than this holds ids, which may well differ by case alone.
 _MOST_NAMES = 1000
 
 
-def repeated_rows(history: History, lines: Ints, unit: str) -> Ints:
+def repeated_rows(history: History, place: Callable[[int], tuple[Path, str]]) -> Ints:
     """The rows that copy an earlier one. Rows that share an id but disagree are refused."""
     case_ids = history.cases.case_ids
     copies, originals = repeats(case_ids)
@@ -30,10 +33,15 @@ def repeated_rows(history: History, lines: Ints, unit: str) -> Ints:
         same = np.isclose(values[copies], values[originals], rtol=0, atol=0, equal_nan=True)
         if not same.all():
             copy, original = copies[same.argmin()], originals[same.argmin()]
-            raise RowError(
-                int(lines[copy]),
-                f"case_id {shown(case_ids[copy])} is also on {unit} {lines[original]}, "
-                f"with another {name}. Keep one row for each case, with its final outcome.",
+            case_id, (file, line) = case_ids[copy], place(copy)
+            advice = "Keep one row for each case, with its final outcome."
+            if case_id.isdecimal() and len(case_id) > 15 and not case_id[15:].strip("0"):
+                advice = (
+                    "A spreadsheet keeps 15 digits: export the table again, with the ids as text."
+                )
+            raise UserError(
+                f"{file}, {line}: case_id {shown(case_id)} is also on {place(original)[1]}, "
+                f"with another {name}. {advice}"
             )
     return copies
 

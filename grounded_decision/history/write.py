@@ -7,11 +7,10 @@ import numpy as np
 import polars as pl
 
 from grounded_decision.atomic import atomic_output
-from grounded_decision.cases.schema import EVIDENCE_FIELDS
+from grounded_decision.cases.cells import protected
+from grounded_decision.cases.schema import EVIDENCE_FIELDS, HISTORY_FIELDS, TIME_FIELDS
 from grounded_decision.cases.table import NO_TIME, UNKNOWN, Categories, History
 from grounded_decision.errors import UserError
-from grounded_decision.history.cells import protected
-from grounded_decision.history.layout import HISTORY_FIELDS, TIME_FIELDS
 
 _SUFFIXES = (".jsonl", ".jsonl.gz", ".ndjson", ".ndjson.gz", ".csv", ".csv.gz", ".parquet")
 _ISO_8601 = "%Y-%m-%dT%H:%M:%S%.fZ"
@@ -54,7 +53,7 @@ def _table(history: History) -> pl.LazyFrame:
         **{
             name: _text(column)
             for name, column in cases.fields.items()
-            if name not in HISTORY_FIELDS
+            if name not in HISTORY_FIELDS or name in ("label", "probability")
         },
         **{name: pl.Series(cases.column(name), nan_to_null=True) for name in EVIDENCE_FIELDS},
         "action_was_correct": pl.Series(history.action_was_correct).replace(UNKNOWN, None),

@@ -4,159 +4,105 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from grounded_decision.cases.ids import repeats, seal_as_distinct
-from grounded_decision.cases.mapping import check_known_when_decided
-from grounded_decision.cases.schema import EVIDENCE_FIELDS
-from grounded_decision.cases.table import (
-    NO_TIME,
-    UNKNOWN,
-    Cases,
-    Categories,
-    History,
-    Strings,
-    strings,
-)
+from grounded_decision.cases.assembly import Assembly, Part, as_a_whole
+from grounded_decision.cases.classifier import classifier_actions
+from grounded_decision.cases.ids import refuse_repeats
+from grounded_decision.cases.layout import Layout
+from grounded_decision.cases.mapping import loosely
+from grounded_decision.cases.schema import NUMBER_RANGES, TIME_FIELDS
+from grounded_decision.cases.table import Categories, History
 from grounded_decision.errors import UserError
-
-_REQUIRED = ("label_score", "proposed_action", "action_was_correct")
-_OPTIONAL = (*EVIDENCE_FIELDS[1:], "case_id", "was_acted_on")
 
 
 def history_from_columns(
-    table: Any, *, columns: Mapping[str, str] | None = None, fields: Sequence[str] = ()
+    table: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    fields: Sequence[str] = (),
+    actions: Sequence[str] = (),
 ) -> History:
     """A history from a dict of arrays, a structured array, or a polars or pandas data frame.
 
     `columns` maps our names to the table's. `fields` names the columns to segment or cluster by.
-    In a dict, `proposed_action` may be one string for all cases. NaN and None stand for absent.
+    `actions` are those of a classifier, whose table has `probability` and `label`. In a dict,
+    `proposed_action` may be one string for all cases. NaN and None stand for absent.
     """
-    columns = columns or {}
-    fields = [name for name in fields if name != "proposed_action"]
-    check_known_when_decided(fields, columns)
-    available = (table.dtype.names or ()) if isinstance(table, np.ndarray) else table
-    found = {}
-    for name in (*_REQUIRED, *_OPTIONAL, *fields):
-        source = columns.get(name, name)
-        if source in available:
-            found[name] = table[source]
-        elif name in _REQUIRED or name in fields or name in columns:
-            raise UserError(f"the table has no column {source!r}")
-    if unknown := columns.keys() - found.keys():
-        raise UserError(f"columns maps {min(unknown)!r}, which is not a field of a history")
+    actions, extra = classifier_actions(actions), [f for f in fields if f != "proposed_action"]
+    mapping = {field: str(name) for field, name in (columns or {}).items()}
+    layout = Layout(mapping, extra, bool(actions), optional=["case_id"], option="columns")
+    part = _polars_part(table, layout) if hasattr(table, "unnest") else _part(table, layout)
+    read = Assembly(part, actions)
+    if fault := read.unusable.first:
+        raise UserError(f"row {fault[0]}: {fault[1]}")
+    if "" in (proposed := read.history.cases.actions).names:
+        raise UserError(f"proposed_action is empty in row {proposed.isin(['']).argmax()}")
+    if "case_id" in part.columns:
+        refuse_repeats(read.history.cases.case_ids)
+    return as_a_whole([read.history])
 
+
+def _polars_part(table: Any, layout: Layout) -> Part:
+    # Imported here, since loading polars takes longer than learning from most arrays.
+    from grounded_decision.cases.frames import FrameReader, flattened
+
+    frame = flattened(table).fill_nan(None)
+    frame = frame[:, [frame.columns.index(name) for name in _unrivalled(frame.columns, layout)]]
+    return FrameReader(layout, frame).part(frame)
+
+
+def _part(table: Any, layout: Layout) -> Part:
+    names = _unrivalled(
+        list((table.dtype.names or ()) if isinstance(table, np.ndarray) else table), layout
+    )
+    places = layout.locate([str(name) for name in names], dict)
+    found = {key: table[names[place]] for key, place in places.items()}
     count = _common_length(found)
+    columns = {key: _column(key, column, count) for key, column in found.items()}
+    return Part(count, columns, lambda key, row: np.asarray(found[key], object)[row])
 
-    evidence = np.full((len(EVIDENCE_FIELDS), count), np.nan)
-    for row, name in enumerate(EVIDENCE_FIELDS):
-        if name in found:
-            try:
-                evidence[row] = np.asarray(found[name], np.float64)
-            except (TypeError, ValueError) as error:
-                raise UserError(f"{name} must hold numbers: {error}") from None
-    actions = _categories(found["proposed_action"], count)
-    if "" in actions.names:
-        raise UserError(f"proposed_action is empty in row {actions.isin(['']).argmax()}")
-    cases = Cases(
-        _case_ids(found.get("case_id"), count),
-        actions,
-        evidence,
-        {name: _categories(found[name], count) for name in fields},
-    )
-    correct, acted = (
-        _truth(name, found.get(name), count) for name in ("action_was_correct", "was_acted_on")
-    )
-    no_time = np.full(count, NO_TIME)
-    return History(cases, correct, acted, no_time, no_time)
+
+def _unrivalled(names: list[Any], layout: Layout) -> list[Any]:
+    """Without the names that only loosely match what another column matches exactly."""
+    exact = {layout.mapping.get(field, field) for field in layout.sought.values()} & {*names}
+    taken = set(map(loosely, exact))
+    return [name for name in names if name in exact or loosely(name) not in taken]
 
 
 def _common_length(found: Mapping[str, Any]) -> int:
-    for name, column in found.items():
+    score = "probability" if "probability" in found else "label_score"
+    for name, column in ({score: found[score]} | dict(found)).items():
         if name == "proposed_action" and isinstance(column, str):
             continue
         if np.isscalar(column) or column is None or getattr(column, "ndim", 1) != 1:
             raise UserError(f"{name} must be one-dimensional, with a value for each case")
-        if len(column) != (count := len(found["label_score"])):
-            raise UserError(f"{name} has {len(column):,} values, but label_score has {count:,}")
+        if len(column) != (count := len(found[score])):
+            raise UserError(f"{name} has {len(column):,} values, but {score} has {count:,}")
     return count
 
 
-def _is_absent(value: Any) -> bool:
-    # pandas' NA is known by its name, since comparing it gives no truth value.
-    return value is None or type(value).__name__ == "NAType" or value != value
-
-
-def _text(value: Any) -> str:
-    """A value as an event would spell it. A column with gaps holds 7 as 7.0."""
-    if _is_absent(value):
-        return ""
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _categories(column: Any, count: int) -> Categories:
+def _column(key: str, column: Any, count: int) -> Any:
     if isinstance(column, str):
         return Categories((column,), np.zeros(count, np.int32))
-    if hasattr(column, "factorize"):  # pandas, where -1 marks absent
-        codes, distinct = column.factorize()
-        distinct = [*distinct, None] if (codes < 0).any() else distinct
-    elif hasattr(column, "replace_strict") and count:  # polars
-        column = column.cast(str) if str(column.dtype).startswith(("Cat", "Enum")) else column
-        distinct = column.unique()
-        codes = column.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
-        distinct = distinct.to_list()
-    elif isinstance(column, np.ndarray) and column.dtype != object:
-        distinct = np.unique(column)
-        codes = np.searchsorted(distinct, column)
-        distinct = distinct.tolist()
-    else:
-        raw = Categories.of(list(column))
-        distinct, codes = raw.names, raw.codes
-    spelt = Categories.of([_text(value) for value in distinct])
-    return Categories(spelt.names, spelt.codes[codes])
-
-
-def _case_ids(column: Any, count: int) -> Strings:
-    if column is None or (isinstance(column, list) and _all_empty(column)):
-        case_ids = np.empty(count, object)
-        case_ids.fill("")
-    else:
-        case_ids = strings([value if type(value) is str else _text(value) for value in column])
-        refuse_repeats(case_ids)
-    seal_as_distinct(case_ids)
-    return case_ids
-
-
-def _all_empty(values: list[Any]) -> bool:
-    return set(values[:1]) == {""} and set(values) == {""}
-
-
-def refuse_repeats(case_ids: Strings) -> None:
-    _, originals = repeats(case_ids)
-    if len(originals):
-        times = np.count_nonzero(originals == originals[0]) + 1
-        raise UserError(
-            f"case_id {case_ids[originals[0]]!r} occurs {times} times, and repeats are not "
-            "independent trials: keep one row for each case"
-        )
-
-
-def _truth(name: str, column: Any, count: int) -> NDArray[np.int8]:
-    truth = np.full(count, UNKNOWN, np.int8)
-    if column is None or (isinstance(column, list) and column == [None] * count):
-        return truth
-    values = np.asarray(column)
-    if values.dtype.kind in "biuf":
-        known = np.flatnonzero(values == values)
-    else:
-        values = np.asarray(column, object)
-        known = np.flatnonzero([not _is_absent(value) for value in values])
-    given = values[known]
-    true = given == 1
-    if len(bad := known[~true & (given != 0)]):
-        value = values[bad[:1]].tolist()[0]
-        raise UserError(f"{name} must be true or false, but row {bad[0]} has {value!r}")
-    truth[known] = true
-    return truth
+    if key in NUMBER_RANGES:
+        try:
+            return np.asarray(column, np.float64)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"{key} must hold numbers: {error}") from None
+    kind = getattr(getattr(column, "dtype", None), "kind", "O")
+    if key in TIME_FIELDS and kind == "M":
+        return np.asarray(column, "datetime64[ms]").view(np.int64)
+    if key not in ("case_id", *TIME_FIELDS):
+        if hasattr(column, "factorize"):  # pandas, where -1 marks absent
+            codes, distinct = column.factorize()
+            names = distinct.tolist() + [None] * bool((codes < 0).any())
+            return Categories(
+                tuple(names), np.where(codes < 0, len(distinct), codes).astype(np.int32)
+            )
+        if isinstance(column, np.ndarray) and kind != "O":
+            distinct = np.array([False, True]) if kind == "b" else np.unique(column)
+            codes = column if kind == "b" else np.searchsorted(distinct, column)
+            return Categories(tuple(distinct.tolist()), codes.astype(np.int32))
+    if hasattr(column, "notna"):
+        return column.astype(object).where(column.notna(), None).tolist()
+    return column.tolist() if isinstance(column, np.ndarray) else list(column)

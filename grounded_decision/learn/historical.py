@@ -8,11 +8,12 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from grounded_decision.cases.ids import refuse_repeats
 from grounded_decision.cases.schema import EVIDENCE_FIELDS
 from grounded_decision.cases.table import UNKNOWN, Floats, History
 from grounded_decision.cases.values import floats
 from grounded_decision.errors import UserError
-from grounded_decision.learn.columns import history_from_columns, refuse_repeats
+from grounded_decision.learn.columns import history_from_columns
 from grounded_decision.policy.decision import EvidenceSnapshot
 
 # Few enough objects that they stay in the processor's cache while each field is read in turn.

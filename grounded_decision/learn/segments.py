@@ -5,10 +5,10 @@ from fractions import Fraction
 
 import numpy as np
 
+from grounded_decision.cases.float32 import could_be_float32
 from grounded_decision.cases.ids import repeats
 from grounded_decision.cases.mapping import check_known_when_decided
 from grounded_decision.cases.table import Categories, History, Ints
-from grounded_decision.cases.values import could_be_float32
 from grounded_decision.errors import UserError
 from grounded_decision.learn.calibration import MAX_SCORES
 from grounded_decision.learn.findings import Finding

@@ -4,13 +4,20 @@ import sys
 import time
 from pathlib import Path
 
-from worker.cli.options import Columns
+from worker.cli.options import Actions, Columns, Encoding
 from worker.cli.terminal import activity
 
 _BATCH_CASES = 20_000
 
 
-def decide(file: Path, *, params: Path, columns: Columns = None) -> None:
+def decide(
+    file: Path,
+    *,
+    params: Path,
+    columns: Columns = None,
+    actions: Actions = None,
+    encoding: Encoding = "utf-8",
+) -> None:
     """Decide the cases in a file and print JSON Lines, one decision for each row.
 
     Parameters
@@ -31,9 +38,10 @@ def decide(file: Path, *, params: Path, columns: Columns = None) -> None:
     with activity(f"Reading {file}") as doing:
         cases = read_history(
             file,
-            # The cluster matters to learning alone, but one mapping must serve both commands.
-            columns={f: c for f, c in (columns or {}).items() if f != policy.cluster_by},
-            fields=[policy.segment_by] if policy.segment_by else [],
+            columns=columns,
+            actions=actions or (),
+            policy=policy,
+            encoding=encoding,
             outcomes="ignored",
             times=False,
             invalid_evidence="keep",

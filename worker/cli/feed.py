@@ -10,7 +10,7 @@ from msgspec import structs
 
 from worker.cli.event_options import EventOptions, EvidenceFields, OutcomeFields
 from worker.cli.kafka_options import KAFKA, KafkaOptions
-from worker.cli.options import Columns, Duration
+from worker.cli.options import Columns, Duration, Encoding
 
 Rate = Annotated[float, Parameter(validator=validators.Number(gt=0, lte=1e9))]
 
@@ -23,6 +23,7 @@ def feed(
     rate: Rate | None = None,
     outcome_delay: Duration = timedelta(0),
     columns: Columns = None,
+    encoding: Encoding = "utf-8",
     evidence_fields: EvidenceFields = None,
     outcome_fields: OutcomeFields = None,
     evidence_topic: Annotated[str | None, KAFKA] = None,
@@ -67,7 +68,9 @@ def feed(
     cases = read_history(
         history,
         columns=columns or {},
-        fields=policy.field_names if policy else (),
+        actions=shape.actions,
+        policy=policy,
+        encoding=encoding,
         outcomes="optional",
         times=False,
         invalid_evidence="keep",

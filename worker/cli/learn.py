@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from grounded_decision.atomic import write_atomically
 from grounded_decision.errors import UserError
 from grounded_decision.policy.target import Procedure, RiskMeasure, RiskTarget
-from worker.cli.options import Columns, Share
+from worker.cli.options import Actions, Columns, Encoding, Share
 from worker.cli.terminal import activity
 
 _NOTHING_CERTIFIED = 2
@@ -24,6 +24,8 @@ def learn(
     output: Annotated[Path, Parameter(alias="-o")] = Path("params.json"),
     report: Path | None = None,
     columns: Columns = None,
+    actions: Actions = None,
+    encoding: Encoding = "utf-8",
     segment_by: Annotated[str | None, Parameter(metavar="FIELD")] = None,
     cluster_by: Annotated[str | None, Parameter(metavar="FIELD")] = None,
     measure: RiskMeasure = RiskMeasure.ERROR_RATE_AMONG_ACTS,
@@ -73,6 +75,8 @@ def learn(
             history,
             columns=columns,
             fields=[field for field in (segment_by, cluster_by) if field],
+            actions=actions or (),
+            encoding=encoding,
             times=False,
             progress=lambda rows: doing(f"Reading {history}: {rows:,} cases"),
         )

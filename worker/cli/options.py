@@ -64,3 +64,25 @@ Columns = Annotated[
         help="Your own names for the fields, such as case_id=payment,label_score=risk.",
     ),
 ]
+
+
+def _actions(_hint: object, tokens: Sequence[Token]) -> list[str]:
+    return [action.strip() for token in tokens for action in token.value.split(",")]
+
+
+Actions = Annotated[
+    list[str] | None,
+    Parameter(
+        converter=_actions,
+        n_tokens=-1,
+        consume_multiple=False,
+        negative=(),
+        metavar="A[,B]",
+        help="The model is a classifier: `probability` is the chance that action A is wrong, and "
+        "`label` says whether it was. B is proposed from 0.5 up. Params remember this.",
+    ),
+]
+
+Encoding = Annotated[
+    str, Parameter(metavar="NAME", help="That of a text file, such as windows-1252.")
+]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from worker.cli.monitor_options import MILLISECOND, MonitorOptions
-from worker.cli.options import Columns, Duration
+from worker.cli.options import Actions, Columns, Duration, Encoding
 from worker.cli.terminal import activity
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ def replay(
     outcome_delay: Duration | None = None,
     held_outcomes: bool = True,
     columns: Columns = None,
+    actions: Actions = None,
+    encoding: Encoding = "utf-8",
     json: Annotated[bool, Parameter(negative=())] = False,
     report: Path | None = None,
 ) -> None:
@@ -61,7 +63,9 @@ def replay(
         cases = read_history(
             history,
             columns=columns or {},
-            fields=policy.field_names if policy else (),
+            actions=actions or (),
+            policy=policy,
+            encoding=encoding,
             outcomes="optional",
             invalid_evidence="keep",
             progress=lambda rows: doing(f"Reading {history}: {rows:,} cases"),

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from grounded_decision.history import blocks
+from grounded_decision.history import text
 from tests.support.histories import contents
 
 HEADER = "case_id,proposed_action,label_score,n,lambda_hat,support,action_was_correct\n"
@@ -33,6 +33,8 @@ AS_SAVED = {
     .replace("-0.5", '"-0,5"')
     .replace("0.5", '"0,5"'),
     "thousands": CLEAN.replace("1200", '"1,200"'),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "joined parts": CLEAN.replace("\nb,", f"\n\ufeff{HEADER}b,"),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " , "),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
@@ -80,10 +82,10 @@ def test_a_file_as_people_save_it_gives_the_same_cases(read, content):
         ("c,allow,inf,3,1,1,true", "label_score is 'inf'"),
         ('c,allow,"0,1",3,1,1,true', "label_score is '0,1'"),
         ("c,allow,0.1,3,1,NaN,true", "support is 'NaN'"),
-        ("c,allow,0.1,3,1,80,true", "support is 80.0, but must be from 0 to 1"),
-        ("c,allow,0.1,-3,1,1,true", "n is -3.0, but must be at least 0"),
+        ("c,allow,0.1,3,1,80,true", "support is '80', but must be from 0 to 1"),
+        ("c,allow,0.1,-3,1,1,true", "n is '-3', but must be at least 0"),
         (",allow,0.1,3,1,1,true", "case_id is missing"),
-        ("c" * 513 + ",allow,0.1,3,1,1,true", "case_id is over the limit of 512"),
+        ("c" * 513 + ",allow,0.1,3,1,1,true", "case_id is 'ccc"),
         ("Total,,0.1,3,1,1,true", "proposed_action is missing"),
         ("c,allow,0.1,3", "the row has 4 cells where the header has 7"),
         ("c,allow,0,1,3,1,1,true", "the row has 8 cells where the header has 7"),
@@ -104,16 +106,20 @@ def test_a_point_among_decimal_commas_is_refused(refusal):
     assert "line 4: label_score is '0.125'" in refusal(content)
 
 
-@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 4), ("utf-16", 1)])
-def test_other_encodings_are_named(refusal, encoding, line):
-    content = (CLEAN + "\xe9,allow,0.1,3,1,1,true\n").encode(encoding)
-    assert f"line {line}: the text is not UTF-8" in refusal(content)
+def test_another_encoding_is_named_and_can_be_given(read, refusal):
+    content = (CLEAN + "\xe9,allow,0.1,3,1,1,true\n").encode("cp1252")
+    assert "line 4: the text is not UTF-8. Give its encoding, such as --encoding" in refusal(
+        content
+    )
+    assert read(content, encoding="windows-1252").cases.case_ids[-1] == "\xe9"
+    assert "--encoding" in refusal(CLEAN.encode("utf-16-le"))
+    assert "--encoding" in refusal(CLEAN.encode("utf-16")[:-1])
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("block_bytes", [90, 97, 128])
 def test_block_ends_change_nothing(read, refusal, monkeypatch, block_bytes, ending):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_bytes)
     ids = [f"x{i}" + f'{ending}",y' * 30 * (i % 7 == 3) for i in range(30)]
     cells = ['"' + case_id.replace('"', '""') + '"' for case_id in ids]
     content = ending.join([HEADER.strip(), *(f"{c},allow,0.5,3,1,1,true" for c in cells), ""])

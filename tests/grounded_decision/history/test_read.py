@@ -1,6 +1,5 @@
 import gzip
 import io
-import threading
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -11,7 +10,6 @@ from grounded_decision.cases.table import NO_TIME, UNKNOWN
 from grounded_decision.errors import UserError
 from grounded_decision.gate import invalid_evidence
 from grounded_decision.history import read_history
-from grounded_decision.history.blocks import read_pieces
 from tests.support.histories import contents
 
 HEADER = "case_id,proposed_action,label_score,action_was_correct"
@@ -58,10 +56,15 @@ def test_a_column_that_only_shares_a_fields_name_can_be_left_out(read, columns):
             {"columns": {"risk": "label_score"}},
             "'risk', which is not a field",
         ),
-        (table("a,allow,1,1"), {"columns": {"case_id": ""}}, "must give case_id a column"),
+        (table("a,allow,1,1"), {"columns": {"case_id": ""}}, "must give case_id a path"),
         (table("a,allow,1,1"), {"fields": ["country"]}, "no column 'country'"),
         (table("a,allow,1,1,1", more=",Label Score"), {}, "could both be label_score"),
         (table(), {}, "has no cases"),
+        (table("a,allow,1,1"), {"encoding": "latin" * 2}, "is no encoding"),
+        (table("a,allow,1,1"), {"columns": {"probability": "label_score"}}, "Give --actions"),
+        (table("4100000000000010,allow,1,1", "4100000000000010,allow,0,1"), {}, "15 digits"),
+        (table('"4,1E+15",allow,1,1'), {}, "line 2: case_id is '4,1E+15': a spreadsheet"),
+        (parquet(label_score=[1, 1], case_id=[1.0, 4.1e17]), {}, "row 2: case_id is 4.1e+17"),
         ("", {}, "is empty"),
         (b"PK\x03\x04...", {}, "workbook"),
         (
@@ -157,22 +160,3 @@ def test_an_ambiguous_time_is_refused_only_where_times_matter(read, refusal, tim
     content = table(f"a,allow,1,1,{time}", more=",timestamp")
     assert f"line 2: timestamp is '{time}'" in refusal(content)
     assert len(read(content, times=False)) == 1
-
-
-def test_an_abandoned_reader_does_not_wait_for_its_thread():
-    reading, released, finished = (threading.Event() for _ in range(3))
-    first = [b"piece"]
-
-    def read(_size):
-        if first:
-            return first.pop()
-        reading.set()
-        released.wait(10)
-        finished.set()
-
-    pieces = read_pieces(read, ahead=True)
-    assert next(pieces) == b"piece"
-    assert reading.wait(10)
-    pieces.close()
-    assert not finished.is_set()
-    released.set()

@@ -37,6 +37,8 @@ FINGERPRINT = "data@ab8c34b32154"
         {name: np.array(values) for name, values in TABLE.items()},
         np.rec.fromarrays([np.array(values) for values in TABLE.values()], names=list(TABLE)),
         TABLE | {"label_score": [0.25, -0.0, 0.5], "n": [34, -math.nan, 2], "p_hat": [None] * 3},
+        TABLE | {"action_was_correct": np.array(["t", "f", "t"]), "N": [7] * 3},
+        {name.title(): values for name, values in TABLE.items()},
         TABLE | {"action_was_correct": [1, 0, 1], "was_acted_on": [math.nan, 1.0, 0.0]},
     ],
 )
@@ -82,9 +84,8 @@ def test_columns_are_renamed_and_fields_spelt_as_in_events(form, values, texts):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"action_was_correct": [True, "false", True]}, "row 1 has 'false'"),
-        ({"action_was_correct": np.array(["1", "0", "1"])}, "row 0 has '1'"),
-        ({"action_was_correct": [1, 0, 0.7]}, "row 2 has 0.7"),
+        ({"action_was_correct": [True, "open", True]}, "row 1: action_was_correct is 'open'"),
+        ({"action_was_correct": [1, 0, 0.7]}, "row 2: action_was_correct is 0.7"),
         ({"case_id": ["a", "b", "a"]}, "'a' occurs 2 times"),
         ({"label_score": [0.1, "high", 0.2]}, "label_score must hold numbers"),
         ({"label_score": np.zeros((3, 2))}, "one-dimensional"),

@@ -36,8 +36,9 @@ def test_repeated_ids_are_refused_however_the_history_was_made(learn, tmp_path):
     ):
         with pytest.raises(UserError, match="'pay-0-0' occurs 2 times"):
             learn(history, TARGET)
-    with pytest.raises(ValueError, match="read-only"):
-        checked.cases.case_ids[1] = "pay-0-0"
+    checked.cases.case_ids[1] = "pay-0-0"
+    with pytest.raises(UserError, match="'pay-0-0' occurs 2 times"):
+        learn(checked, TARGET)
 
 
 def test_relearning_counts_each_id_once_and_never_in_its_prior_too():

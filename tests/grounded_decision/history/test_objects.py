@@ -3,7 +3,7 @@ import json
 import pytest
 
 from grounded_decision.events import decode_evidence
-from grounded_decision.history import blocks
+from grounded_decision.history import text
 from grounded_decision.policy.policy import Policy
 from tests.support.events import params_document
 from tests.support.histories import contents
@@ -28,6 +28,9 @@ AS_SAVED = {
     "numbers as ids": row(1) + row(2, False),
     "flags as text": row("1", "true") + row("2", "false"),
     "flags as numbers": row("1", 1) + row("2", 0),
+    "array": json.dumps(list(map(json.loads, CLEAN.splitlines())), indent=2),
+    "utf-16": CLEAN.encode("utf-16"),
+    "quoted numbers": CLEAN.replace("0.25", '"0.25"').replace("3", '"3"'),
     "line by line": row(1, **BY_LINE) + row(2, "false"),
     "another n at the top": row("1", n="x", support=7) + row("2", False),
 }
@@ -45,21 +48,21 @@ def test_a_file_as_people_save_it_gives_the_same_cases(read, content):
     ("line", "cause"),
     [
         (row("3", "nope"), "action_was_correct is 'nope'"),
-        (row("3", [True]), "action_was_correct is '[true]'"),
+        (row("3", [True]), "action_was_correct is [True]"),
         (row(None), "case_id is missing"),
         (row("3", evidence={}), "label_score is missing"),
         (row("3", evidence=7), "label_score is missing"),
-        (row("3", evidence={"label_score": "0.1"}), "label_score is '0.1', which is not a JSON"),
+        (row("3", evidence={"label_score": "low"}), "label_score is 'low', but must be a finite"),
         (row("3", evidence={"label_score": True}), "label_score is True"),
-        (row("3", evidence={"label_score": 10**400}), "label_score is inf"),
+        (row("3", evidence={"label_score": 10**400}), "label_score is 1000"),
         (row("3", evidence={"label_score": 0, "support": float("nan")}), "support is nan"),
-        (row("\ud800", **BY_LINE), "a string holds half of a surrogate pair"),
+        (row("\ud800", **BY_LINE), "case_id is '\\ud800', but must be valid Unicode"),
         (row("3")[:30], "this is not valid JSON"),
         (row("3").strip() + row("4"), "this is not valid JSON"),
         (row("3").replace(", ", ",\n", 1), "this is not valid JSON"),
         ("[]\n", "this is not a JSON object"),
         ('{"a":' + "[" * 100_000 + "]" * 100_000 + "}", "the JSON is nested too deeply"),
-        ('{"a":"' + "x" * blocks.MAX_LINE_BYTES + '"}', "the line is longer than the limit"),
+        ('{"a":"' + "x" * text.MAX_LINE_CHARACTERS + '"}', "the line is longer than the limit"),
     ],
     ids=lambda value: value[:30],
 )
@@ -69,12 +72,13 @@ def test_a_fault_is_named_with_its_line(refusal, line, cause):
 
 def test_the_line_limit_is_exact(read):
     line = row("3", pad="")
-    padded = row("3", pad="x" * (blocks.MAX_LINE_BYTES - len(line.strip())))
+    padded = row("3", pad="x" * (text.MAX_LINE_CHARACTERS - len(line.strip())))
     assert len(read(CLEAN + padded + row("4"))) == 4
 
 
-def test_a_json_array_is_named(refusal):
-    assert "JSON array" in refusal(json.dumps([json.loads(row("1"))], indent=2))
+def test_a_fault_in_an_array_is_named_with_its_item(refusal):
+    assert "item 2: case_id is missing" in refusal(f"[{row('1')},{row(None)}]")
+    assert "JSON array cannot be read" in refusal(f"[{row('1')},")
 
 
 def test_a_comment_is_a_fault_of_json_not_of_csv(refusal):

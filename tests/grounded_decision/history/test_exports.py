@@ -1,0 +1,164 @@
+"""One table as other programs export it."""
+
+import csv
+import io
+import json
+import zipfile
+from datetime import UTC, datetime
+from decimal import Decimal
+from uuid import UUID
+
+import polars as pl
+import pytest
+
+from grounded_decision.errors import UserError
+from grounded_decision.history import read_history
+from tests.support.histories import contents
+
+MOMENT_MS = 1_798_884_000_000
+CLEAN = pl.DataFrame(
+    {
+        "case_id": [5001, 5002],
+        "proposed_action": ["allow", "block"],
+        "label_score": [0.64, 0.3],
+        "returning": [True, False],
+        "tier": [1, 2],
+        "action_was_correct": [True, False],
+        "timestamp": [datetime.fromtimestamp(MOMENT_MS / 1000, UTC)] * 2,
+    }
+)
+FIELDS = ["returning", "tier"]
+
+
+def as_parquet(**changes):
+    buffer = io.BytesIO()
+    CLEAN.with_columns(**changes).write_parquet(buffer)
+    return buffer.getvalue()
+
+
+def as_csv(**changes):
+    return CLEAN.with_columns(**{k: pl.Series(v) for k, v in changes.items()}).write_csv()
+
+
+def with_evidence_as(text):
+    evidence = pl.Series([text({"label_score": score, "n": None}) for score in (0.64, 0.3)])
+    return CLEAN.drop("label_score").with_columns(evidence=evidence).write_csv()
+
+
+def as_workbook():
+    def cell(value):
+        if value in ("true", "false"):
+            return f'<c t="b"><v>{int(value == "true")}</v></c>'
+        if value.replace(".", "").isdigit():
+            return f"<c><v>{value}</v></c>"
+        return f'<c t="inlineStr"><is><t>{value}</t></is></c>'
+
+    rows = [["Payments"], *csv.reader(as_csv().splitlines())]
+    cells = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+    relation = '<Relationships><Relationship Id="a" Type="{}" Target="{}"/></Relationships>'
+    kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    parts = {
+        "_rels/.rels": relation.format(f"{kind}/officeDocument", "xl/workbook.xml"),
+        "xl/workbook.xml": '<workbook><sheets><sheet name="S" r:id="a"/></sheets></workbook>',
+        "xl/_rels/workbook.xml.rels": relation.format(f"{kind}/worksheet", "worksheets/s.xml"),
+        "xl/worksheets/s.xml": f"<worksheet><sheetData>{cells}</sheetData></worksheet>",
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, text in parts.items():
+            archive.writestr(name, text)
+    return buffer.getvalue()
+
+
+EXPORTS = {
+    "parquet": as_parquet(),
+    "floats": as_parquet(case_id=pl.col("case_id") * 1.0, tier=pl.col("tier").cast(pl.Float32)),
+    "float32 scores": as_parquet(label_score=pl.col("label_score").cast(pl.Float32)),
+    "decimals": as_parquet(
+        **{
+            name: pl.col(name).cast(pl.Decimal(38, 9))
+            for name in ("case_id", "tier", "label_score")
+        }
+    ),
+    "binary strings": as_parquet(
+        **{name: pl.col(name).cast(pl.String).cast(pl.Binary) for name in CLEAN.columns[:-1]}
+    ),
+    "microseconds": as_parquet(timestamp=pl.lit(MOMENT_MS * 1000)),
+    "pandas": as_csv(returning=["True", "False"], tier=[1.0, 2.0], case_id=[5001.0, 5002.0]),
+    "postgres": as_csv(returning=["t", "f"], timestamp=["2027-01-02 10:00:00+00"] * 2),
+    "bigquery": as_csv(
+        tier=["1.000000000", "2.000000000"], timestamp=["2027-01-02 10:00:00.000000 UTC"] * 2
+    ),
+    "java": as_csv(timestamp=["2027-01-02T10:00Z[UTC]", str(MOMENT_MS * 1000)]),
+    "evidence as JSON": with_evidence_as(json.dumps),
+    "evidence as a dict": with_evidence_as(str),
+    "workbook": as_workbook(),
+}
+
+
+@pytest.mark.parametrize("content", EXPORTS.values(), ids=EXPORTS)
+def test_an_export_gives_what_the_clean_file_gives(read, content):
+    history = contents(read(content, fields=FIELDS))
+    assert history == contents(read(as_csv(), fields=FIELDS))
+    assert history["case_ids"] == ["5001", "5002"]
+    assert history["fields"] == {"returning": ["true", "false"], "tier": ["1", "2"]}
+    assert (history["evidence"][0], history["timestamp_ms"]) == ([0.64, 0.3], [MOMENT_MS] * 2)
+
+
+def test_text_that_only_looks_like_a_number_or_a_truth_value_stays(read):
+    content = as_csv(case_id=["007", "1.10"], returning=["F", "M"], tier=["NA", "1.50"])
+    history = contents(read(content, fields=FIELDS))
+    assert history["case_ids"] == ["007", "1.10"]
+    assert history["fields"] == {"returning": ["F", "M"], "tier": ["NA", "1.50"]}
+
+
+def test_uuids_and_fractions_are_spelt_as_in_events(read):
+    ids = [UUID(int=n) for n in (1, 2)]
+    tiers = pl.Series([Decimal("1.50"), Decimal("2.00")])
+    content = as_parquet(case_id=pl.Series([each.bytes for each in ids]), tier=tiers)
+    history = contents(read(content, fields=["tier"]))
+    assert (history["case_ids"], history["fields"]["tier"]) == (list(map(str, ids)), ["1.5", "2"])
+
+
+def test_a_folder_of_parts_is_one_history(read, tmp_path):
+    folder = tmp_path / "export"
+    CLEAN.write_parquet(folder, partition_by="tier")
+    for part in folder.rglob("*.parquet"):
+        pl.read_parquet(part).drop("tier", strict=False).write_parquet(part)
+    for name in ("_SUCCESS", ".part.crc", "empty.csv"):
+        (folder / name).write_text("" if name == "empty.csv" else "junk")
+    assert contents(read_history(folder, fields=FIELDS)) == contents(read(as_csv(), fields=FIELDS))
+    (folder / "z.csv").write_text(as_csv(label_score=[0.64, 0.9]))
+    with pytest.raises(UserError, match=r"z\.csv.*'5002' is also on row 1 of .*\.parquet"):
+        read_history(folder)
+
+
+@pytest.mark.parametrize(
+    ("ids", "hint"),
+    [
+        ({"card_id": [1, 2], "payment_id": [1, 2]}, "payment_id"),
+        ({"card_id": [1, 2]}, "COLUMN"),
+        ({"payment_id": [1, 1]}, "COLUMN"),
+        ({"order_id": [1, 2], "payment_id": [1, 2]}, "COLUMN"),
+    ],
+)
+def test_a_column_is_suggested_only_where_it_can_be_right(refusal, ids, hint):
+    content = CLEAN.drop("case_id").hstack(pl.DataFrame(ids)).write_csv()
+    assert refusal(content).endswith(f"--columns case_id={hint}")
+
+
+def test_a_classifiers_table(read, refusal):
+    content = "payment_id,p_fraud,is_fraud\n1,0.1,0\n2,0.1,1\n3,0.9,1\n4,0.9,0\n5,0.9,\n"
+    columns = {"case_id": "payment_id", "probability": "p_fraud", "label": "is_fraud"}
+    pairs = ",".join(map("=".join, columns.items()))
+    assert refusal(content).endswith(f"--actions ACTION --columns {pairs}")
+    two = contents(read(content, columns=columns, actions=["allow", "decline"]))
+    assert two["actions"] == ["allow"] * 2 + ["decline"] * 3
+    assert (two["evidence"][0], two["action_was_correct"]) == ([0.1] * 5, [1, 0, 1, 0, -1])
+    one = contents(read(content, columns=columns, actions=["allow"]))
+    assert (one["evidence"][0][2], one["action_was_correct"]) == (0.9, [1, 0, 0, 1, -1])
+    assert "line 2: probability is '87'" in refusal(
+        content.replace("0.1", "87"), columns=columns, actions=["allow"]
+    )
+    exported = read(as_csv(), actions=["allow", "block"])
+    assert contents(exported) == contents(read(as_csv()))
