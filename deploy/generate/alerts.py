@@ -1,9 +1,10 @@
 """Every alert, once. Each has an entry in docs/runbook.md and a case in tests/deploy/."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from deploy.generate.promql import series
+from deploy.generate.promql import score_distance, series
 
 # What tells deployments apart. Outside Kubernetes `namespace` is absent, which does no harm.
 APP = "namespace, app"
@@ -40,6 +41,25 @@ def _label(name: str) -> str:
     return "{{ .Labels." + name + " }}"
 
 
+def _departure(distance: Callable[[str], str], counter: str, daily_limit: str) -> str:
+    """Far off for an hour, or clearly off for a day, which evens out the hours of the day."""
+    return "\nor ".join(
+        f"({distance(within)} > {limit}"
+        f"\n  and {_increase(series(counter), within, SEGMENT)} >= 500)"
+        for within, limit in (("1h", "0.4"), ("1d", daily_limit))
+    )
+
+
+def _score_distance(within: str) -> str:
+    return score_distance(series("scores"), within, SEGMENT)
+
+
+def _hold_distance(within: str) -> str:
+    held = _increase(series("checked", result="held"), within, SEGMENT)
+    return f"abs({held} / {_increase(series('checked'), within, SEGMENT)} - {_HISTORY_HOLDS})"
+
+
+_HISTORY_HOLDS = _of_monitor(series("history_hold_ratio"))
 _MONITOR_IS_THERE = series("pending_cases")
 _EVERY_SEGMENT_HOLDS = f"min by ({APP}) ({_of_monitor(series('holding'))}) == 1"
 _ACTS = _increase(series("decisions", verdict="act"), "5m")
@@ -74,6 +94,21 @@ ALERTS = (
         f"\nunless on ({APP}) {_EVERY_SEGMENT_HOLDS}",
         "1h",
         "every case of this segment is held",
+    ),
+    Alert(
+        "ScoresShifted",
+        "warning",
+        _departure(_score_distance, "scores", "0.2"),
+        "15m",
+        "the scores are unlike those of the params' history",
+    ),
+    Alert(
+        "HoldRateShifted",
+        "warning",
+        # Two points, and half of the smaller of the history's shares held and acted on.
+        _departure(_hold_distance, "checked", f"0.27 - abs({_HISTORY_HOLDS} - 0.5) / 2"),
+        "15m",
+        "the params hold another share of cases than they did of their history",
     ),
     Alert(
         "RelearningStuck",

@@ -1,10 +1,10 @@
-"""The dashboard: four questions, top to bottom."""
+"""The dashboard: five questions, top to bottom."""
 
 from grafana_foundation_sdk.builders import dashboard, stat, table, timeseries
 from grafana_foundation_sdk.models import dashboard as models
 
 from deploy.generate.panels import DATASOURCE, SHARE, chart, grid, in_words, tile
-from deploy.generate.promql import series
+from deploy.generate.promql import score_distance, series
 from deploy.generate.queries import (
     NAMESPACE,
     chosen,
@@ -60,6 +60,7 @@ def build_dashboard() -> models.Dashboard:
     rows = {
         "Is the promise holding?": _promise(),
         "What is held, and why?": _holds(),
+        "Are cases like the history's?": _early_signs(),
         "Are outcomes arriving?": _outcomes(),
         "Is the worker keeping up?": _worker(),
     }
@@ -203,6 +204,31 @@ def _holds() -> Panels:
             {"{{segment}}": per_segment(chosen("relearn_progress_ratio"))},
             width=12,
         ).max(1),
+    ]
+
+
+def _early_signs() -> Panels:
+    held = per_second("checked", "segment", result="held")
+    distance = score_distance(chosen("scores"), "$__rate_interval", "segment")
+    return [
+        chart(
+            "Shift of the scores",
+            "The share of scores under the cut-off that would have to move for them to be spread "
+            "as the history's were. It needs no outcomes. Few cases give a high value by chance.",
+            SHARE,
+            {"{{segment}}": per_segment(distance)},
+            width=12,
+        ).max(0.75),
+        chart(
+            "Share held by the params' checks",
+            "Steering, alarms and operators' holds aside. It needs no outcomes.",
+            SHARE,
+            {
+                "{{segment}}": per_segment(f"{held} / {per_second('checked', 'segment')}"),
+                "{{segment}}, history": per_segment(chosen("history_hold_ratio")),
+            },
+            width=12,
+        ),
     ]
 
 

@@ -12,3 +12,11 @@ def series(name: str, *matchers: str, **labels: str) -> str:
     inside = ", ".join([*matchers, *exact])
     suffix = "_bucket" if metric.kind == "histogram" else ""
     return metric.full_name + suffix + (f"{{{inside}}}" if inside else "")
+
+
+def score_distance(scores: str, within: str, by: str) -> str:
+    """The share of scores that would have to move for each quartile to have a fourth: 0 to 0.75."""
+    each, whole = (
+        f"sum by ({by}{more}) (increase({scores}[{within}]))" for more in (", quartile", "")
+    )
+    return f"sum by ({by}) (abs({each} / on ({by}) group_left () {whole} - 0.25)) / 2"

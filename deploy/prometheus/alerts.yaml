@@ -31,6 +31,30 @@ groups:
     annotations:
       summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: every case of this segment is held.'
       runbook_url: docs/runbook.md#segmentheld
+  - alert: GroundedDecisionScoresShifted
+    expr: |-
+      (sum by (namespace, app, segment) (abs(sum by (namespace, app, segment, quartile) (increase(grounded_decision_scores_total[1h])) / on (namespace, app, segment) group_left () sum by (namespace, app, segment) (increase(grounded_decision_scores_total[1h])) - 0.25)) / 2 > 0.4
+        and sum by (namespace, app, segment) (increase(grounded_decision_scores_total[1h])) >= 500)
+      or (sum by (namespace, app, segment) (abs(sum by (namespace, app, segment, quartile) (increase(grounded_decision_scores_total[1d])) / on (namespace, app, segment) group_left () sum by (namespace, app, segment) (increase(grounded_decision_scores_total[1d])) - 0.25)) / 2 > 0.2
+        and sum by (namespace, app, segment) (increase(grounded_decision_scores_total[1d])) >= 500)
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: the scores are unlike those of the params'' history.'
+      runbook_url: docs/runbook.md#scoresshifted
+  - alert: GroundedDecisionHoldRateShifted
+    expr: |-
+      (abs(sum by (namespace, app, segment) (increase(grounded_decision_checked_total{result="held"}[1h])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1h])) - max by (namespace, app, segment) (max_over_time(grounded_decision_history_hold_ratio[2m]))) > 0.4
+        and sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1h])) >= 500)
+      or (abs(sum by (namespace, app, segment) (increase(grounded_decision_checked_total{result="held"}[1d])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1d])) - max by (namespace, app, segment) (max_over_time(grounded_decision_history_hold_ratio[2m]))) > 0.27 - abs(max by (namespace, app, segment) (max_over_time(grounded_decision_history_hold_ratio[2m])) - 0.5) / 2
+        and sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1d])) >= 500)
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: the params hold another share of cases than they did of their history.'
+      runbook_url: docs/runbook.md#holdrateshifted
   - alert: GroundedDecisionRelearningStuck
     expr: max by (namespace, app, segment) (max_over_time(grounded_decision_relearn_stuck[2m])) == 1
     for: 15m

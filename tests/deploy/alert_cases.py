@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 TURNS_ON, TURNS_OFF, ENDS = "0x10 1x90", "1x10 0x90", "1x10 stale"
 ON, OFF = "1x100", "0x100"
+QUARTILE = 'scores_total{quartile="%d",segment="de"}'
+PASSED, HELD = (f'checked_total{{result="{result}",segment="de"}}' for result in ("passed", "held"))
 
 
 def worker(instance):
@@ -49,6 +51,10 @@ HEALTHY = {
     'candidate_waiting{segment="de"}': OFF,
     'outcomes_missing{segment="de"}': OFF,
     'label_coverage_ratio{segment="de"}': "0.6x100",
+    **{QUARTILE % n: f"0+{rate}x100" for n, rate in enumerate((200, 220, 230, 250), start=1)},
+    PASSED: "0+880x100",
+    HELD: "0+120x100",
+    'history_hold_ratio{segment="de"}': "0.1x100",
 }
 ALL_GONE = dict.fromkeys(HEALTHY, "") | {
     name: ENDS for name in HEALTHY if name.startswith(("role_ready", "pending_cases"))
@@ -98,6 +104,31 @@ CASES = [
         },
         70,
         [71],
+        DE,
+    ),
+    Case(
+        "ScoresShifted",
+        "the model gives one score to all",
+        {QUARTILE % 1: "0+200x10 2900+900x90"}
+        | {QUARTILE % n: "0+230x10 2300x90" for n in (2, 3, 4)},
+        25,
+        [32],
+        DE,
+    ),
+    Case(
+        "HoldRateShifted",
+        "twice as many are held",
+        {PASSED: "0+900x10 9800+800x90", HELD: "0+100x10 1200+200x90"},
+        45,
+        [52],
+        DE,
+    ),
+    Case(
+        "HoldRateShifted",
+        "none is held any more",
+        {PASSED: "0+900x10 10000+1000x90", HELD: "0+100x10 1000x90"},
+        45,
+        [52],
         DE,
     ),
     Case("RelearningStuck", "stuck", {'relearn_stuck{segment="de"}': TURNS_ON}, 25, [26], DE),

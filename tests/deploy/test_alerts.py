@@ -10,7 +10,7 @@ import yaml
 from deploy.generate.alerts import ALERTS
 from deploy.generate.files import GRAFANA_RULES, PROMETHEUS_RULES
 from deploy.generate.rules import TITLE_PREFIX
-from tests.deploy.alert_cases import CASES, DE, ENDS, HEALTHY, TURNS_ON
+from tests.deploy.alert_cases import CASES, DE, ENDS, HEALTHY, HELD, QUARTILE, TURNS_ON
 from worker.metrics.catalogue import PREFIX
 
 BY_NAME = {alert.name: alert for alert in ALERTS}
@@ -117,6 +117,11 @@ def test_silent_then_firing(promtool, tmp_path, both_rules, case):
         pytest.param(
             {name: "0x100" for name in HEALTHY if "_total" in name or "_bucket" in name},
             id="no traffic",
+        ),
+        pytest.param(
+            {name: "0x100" for name in HEALTHY if name.startswith(("scores", "checked"))}
+            | {QUARTILE % 1: "0+4x100", HELD: "0+4x100"},
+            id="too few cases to compare with the history",
         ),
     ],
 )

@@ -1,5 +1,6 @@
 """Decides a batch of evidence, and commits decisions, ledger entries and dead letters together."""
 
+import time
 from collections import Counter
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from grounded_decision.cases.table import Ints
 from grounded_decision.events import encode_decisions
 from grounded_decision.loop.decide.decider import Decided, Decider
+from grounded_decision.loop.decide.early_sign import EarlySign
 from grounded_decision.reasons import reasons_in
 from worker.kafka.client.batch import Batch
 from worker.runtime.clock import now_ms
@@ -14,7 +16,7 @@ from worker.runtime.dead_letters import add_dead_letter
 from worker.runtime.ledger_writer import LedgerWriter
 from worker.runtime.positions import Position
 from worker.runtime.role import Commit, Context, Role
-from worker.topics.status import LATENCY_BUCKETS_S, UNSEEN_SEGMENT
+from worker.topics.status import LATENCY_BUCKETS_S, REPORT_EVERY_S, UNSEEN_SEGMENT
 
 _BUCKETS_MS = np.array(LATENCY_BUCKETS_S) * 1000
 
@@ -28,6 +30,7 @@ class DecideRole(Role):
         self._decider = Decider(context.control.state)
         self._ledger = LedgerWriter(self.config, context.end_offsets, "evidence")
         self._sent_at_ms: Ints | None = None
+        self._early_sign, self._compared_at = EarlySign(), time.monotonic()
 
     async def handle(self, batch: Batch) -> Commit:
         commit = Commit(positions={tp: Position(end) for tp, end in batch.ends.items()})
@@ -36,6 +39,10 @@ class DecideRole(Role):
         return commit
 
     def committed(self, commit: Commit) -> None:
+        if time.monotonic() - self._compared_at >= REPORT_EVERY_S:
+            self._compared_at = time.monotonic()
+            for (segment, group), count in self._early_sign.take_counts().items():
+                commit.counted[f"compared_{group}", segment] += count
         if self._sent_at_ms is not None:
             latency_ms = np.maximum(now_ms() - self._sent_at_ms, 0)
             commit.counted["latency_ms", ""] += int(latency_ms.sum())
@@ -76,6 +83,7 @@ class DecideRole(Role):
 
         counted["dead_letters", self.names.evidence] += len(read.faults)
         self._count_verdicts(decided, counted)
+        self._early_sign.note(policy, read.cases, decided.entries.rows["segment"], decided.reasons)
         return sent_at_ms
 
     def _count_verdicts(self, decided: Decided, counted: Counter[tuple[str, str]]) -> None:

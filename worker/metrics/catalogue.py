@@ -38,6 +38,21 @@ CATALOGUE = {
         ),
         Metric("holds", "counter", "decide", ("reason",), "Holds; one can have several reasons."),
         Metric(
+            "checked",
+            "counter",
+            "decide",
+            ("result", "segment"),
+            "Cases that the params' own checks passed or held, estimated from a sample.",
+        ),
+        Metric(
+            "scores",
+            "counter",
+            "decide",
+            ("quartile", "segment"),
+            "Scores up to the params' cut-off, by their quartile (1 to 4) among the history's, "
+            "estimated from a sample.",
+        ),
+        Metric(
             "decision_latency_seconds",
             "histogram",
             "decide",
@@ -112,6 +127,13 @@ CATALOGUE = {
             "1 while more outcomes are missing than the options in force allow for.",
         ),
         Metric("act_ratio", "gauge", "monitor", _SEGMENT, "Share of the newest cases acted on."),
+        Metric(
+            "history_hold_ratio",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "Share of their history that the params' own checks hold.",
+        ),
         Metric("holding", "gauge", "monitor", _SEGMENT, "1 while every case is held."),
         Metric(
             "phase",
@@ -149,6 +171,13 @@ CATALOGUE = {
             "monitor",
             _SEGMENT,
             "Upper bound over the newest settled trials, and 1 with none.",
+        ),
+        Metric(
+            "risk_uncounted",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "Errors that came late or found no case, over recent acts. Part of the upper bound.",
         ),
         Metric(
             "risk_status",

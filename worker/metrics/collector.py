@@ -14,6 +14,7 @@ from prometheus_client.metrics_core import (
 from prometheus_client.registry import Collector
 
 from grounded_decision.loop.control.lifecycle import Phase
+from grounded_decision.loop.decide.early_sign import CHECKED, QUARTILES
 from grounded_decision.loop.monitor.status import RiskStatus, SegmentStatus, Status
 from grounded_decision.loop.records.control import Failure
 from grounded_decision.reasons import Reason, Verdict
@@ -28,8 +29,13 @@ _FAMILIES = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily}
 _OUTCOME_RESULTS = ("correct", "wrong", "revised", "repeated", "late", "unmatched")
 _MISSING = ("only_errors", "unlabelled")
 _ATTEMPT_RESULTS = ("promoted", "candidate", *get_args(Failure))
-# A role's counters have one label each, so it counts the verdicts of segments under two names.
-_SEGMENT_VERDICTS = {"segment_acts": Verdict.ACT, "segment_holds": Verdict.HOLD}
+# A role's counters have one label each. For these it is the segment, and their name has the other.
+_BY_SEGMENT = {
+    "segment_acts": ("segment_decisions", Verdict.ACT.value),
+    "segment_holds": ("segment_decisions", Verdict.HOLD.value),
+    **{f"compared_{result}": ("checked", result) for result in CHECKED},
+    **{f"compared_{quartile}": ("scores", quartile) for quartile in QUARTILES},
+}
 
 
 class Child(Protocol):
@@ -100,8 +106,9 @@ def _at_zero(role: str, names: Names) -> Iterator[tuple[str, str]]:
 
 def _of_counters(counters: dict[tuple[str, str], int]) -> Iterator[Sample]:
     for (name, label), count in counters.items():
-        if name in _SEGMENT_VERDICTS:
-            yield "segment_decisions", (_SEGMENT_VERDICTS[name].value, label), count
+        if name in _BY_SEGMENT:
+            metric, other_label = _BY_SEGMENT[name]
+            yield metric, (other_label, label), count
         elif name in CATALOGUE:
             yield name, (label,), count
 
@@ -140,12 +147,14 @@ def _of_segment(segment: SegmentStatus) -> Iterator[Sample]:
         "label_coverage_ratio": segment.label_coverage,
         "outcomes_missing": not stuck and any(f.cause in _MISSING for f in segment.label_faults),
         "act_ratio": segment.act_rate,
+        "history_hold_ratio": segment.history_hold_rate,
         "holding": segment.holding,
         "risk_target": segment.target,
         "risk_observed": segment.observed,
         "risk_unsettled": segment.unsettled_error_rate,
         "risk_lower_bound": segment.lower_bound,
         "risk_upper_bound": segment.upper_bound,
+        "risk_uncounted": segment.uncounted_error_rate,
         "alarms": segment.alarms,
         "promotions": segment.promotions,
         "relearn_progress_ratio": progress,

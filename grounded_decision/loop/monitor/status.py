@@ -77,6 +77,8 @@ class SegmentStatus(msgspec.Struct, frozen=True, kw_only=True):
     unsettled_error_rate: float | None
     # Over the newest cases, settled or not.
     act_rate: float | None
+    # What the params' checks held of the history that they were learned from.
+    history_hold_rate: float | None = None
     # Of the newest settled cases, whose number is `coverage_cases`.
     label_coverage: float | None
     coverage_cases: int

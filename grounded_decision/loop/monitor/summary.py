@@ -6,6 +6,7 @@ from typing import get_args
 from grounded_decision.cases.table import Ints
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES, Phase, Segment
 from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.decide.early_sign import history_hold_rate
 from grounded_decision.loop.monitor.label_faults import label_faults, obstacle
 from grounded_decision.loop.monitor.outcome_health import OutcomeHealth
 from grounded_decision.loop.monitor.segment_risk import Measured, share
@@ -22,7 +23,7 @@ def segment_status(
     stale: bool,
     uncounted_error_rate: float,
 ) -> SegmentStatus:
-    target, phase = control.target, control.phase(segment)
+    policy, target, phase = control.policy, control.target, control.phase(segment)
     blocked = obstacle(control, segment, measured)
     upper_bound = min(measured.upper_bound + uncounted_error_rate, 1)
     risk: RiskStatus
@@ -50,6 +51,7 @@ def segment_status(
         lower_bound=measured.lower_bound,
         unsettled_error_rate=measured.unsettled_error_rate,
         act_rate=measured.act_rate,
+        history_hold_rate=history_hold_rate(policy.segments[segment.name]) if policy else None,
         label_coverage=share(labelled(measured.recent), counted(measured.recent)),
         coverage_cases=int(counted(measured.recent)),
         alarm_at_ms=segment.alarm.at_ms if segment.alarm else None,

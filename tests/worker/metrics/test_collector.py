@@ -73,6 +73,7 @@ def test_counters_exist_at_zero_before_the_first_report():
 
 def test_a_busy_worker_exports_the_whole_catalogue():
     counters = [("segment_acts", "de", 5), ("segment_holds", UNSEEN_SEGMENT, 2)]
+    counters += [("compared_held", "de", 1), ("compared_4", "de", 3)]
     samples = scrape(
         RoleReport("decide", control_offset=1, params="p", lag={"in": 3}, counters=counters),
         RoleReport("join", counters=[("dead_letters", "labels", 4)]),
@@ -83,6 +84,10 @@ def test_a_busy_worker_exports_the_whole_catalogue():
     assert samples.keys() - histogram == listed - {"decision_latency_seconds"}
     assert samples["segment_decisions_total"] == {("de", "act"): 5, (UNSEEN_SEGMENT, "hold"): 2}
     assert samples["dead_letters_total"] == {("in",): 0, ("labels",): 4}
+    assert (samples["checked_total"], samples["scores_total"]) == (
+        {("held", "de"): 1},
+        {("4", "de"): 3},
+    )
     assert samples["consumer_lag"] == {("decide", "in"): 3}
     assert samples["params_info"] == {("p",): 1}
     assert samples["risk_observed"] == {("de",): 0.02}

@@ -126,6 +126,90 @@ groups:
     annotations:
       summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: every case of this segment is held.'
       runbook_url: docs/runbook.md#segmentheld
+  - uid: grounded-decision-scoresshifted
+    title: GroundedDecisionScoresShifted
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          group without () (
+          (sum by (namespace, app, segment) (abs(sum by (namespace, app, segment, quartile) (increase(grounded_decision_scores_total[1h])) / on (namespace, app, segment) group_left () sum by (namespace, app, segment) (increase(grounded_decision_scores_total[1h])) - 0.25)) / 2 > 0.4
+            and sum by (namespace, app, segment) (increase(grounded_decision_scores_total[1h])) >= 500)
+          or (sum by (namespace, app, segment) (abs(sum by (namespace, app, segment, quartile) (increase(grounded_decision_scores_total[1d])) / on (namespace, app, segment) group_left () sum by (namespace, app, segment) (increase(grounded_decision_scores_total[1d])) - 0.25)) / 2 > 0.2
+            and sum by (namespace, app, segment) (increase(grounded_decision_scores_total[1d])) >= 500)
+          )
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+    noDataState: OK
+    execErrState: Error
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: the scores are unlike those of the params'' history.'
+      runbook_url: docs/runbook.md#scoresshifted
+  - uid: grounded-decision-holdrateshifted
+    title: GroundedDecisionHoldRateShifted
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          group without () (
+          (abs(sum by (namespace, app, segment) (increase(grounded_decision_checked_total{result="held"}[1h])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1h])) - max by (namespace, app, segment) (max_over_time(grounded_decision_history_hold_ratio[2m]))) > 0.4
+            and sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1h])) >= 500)
+          or (abs(sum by (namespace, app, segment) (increase(grounded_decision_checked_total{result="held"}[1d])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1d])) - max by (namespace, app, segment) (max_over_time(grounded_decision_history_hold_ratio[2m]))) > 0.27 - abs(max by (namespace, app, segment) (max_over_time(grounded_decision_history_hold_ratio[2m])) - 0.5) / 2
+            and sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1d])) >= 500)
+          )
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+    noDataState: OK
+    execErrState: Error
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: the params hold another share of cases than they did of their history.'
+      runbook_url: docs/runbook.md#holdrateshifted
   - uid: grounded-decision-relearningstuck
     title: GroundedDecisionRelearningStuck
     condition: B
