@@ -19,7 +19,11 @@ def transaction(deployment, topic, value, *, commit):
     producer.begin_transaction()
     producer.produce(topic, value, b"key", 0)
     producer.flush()
-    producer.commit_transaction() if commit else producer.abort_transaction()
+    if commit:
+        producer.commit_transaction()
+    else:
+        # Aborted by fencing, after which the broker keeps its marker's batch for a day.
+        deployment.producer(transactional_id=f"{topic}-{commit}").init_transactions()
 
 
 def test_the_monitor_loads_counts_whose_abort_marker_was_compacted(deployment, with_params):
