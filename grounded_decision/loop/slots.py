@@ -20,6 +20,19 @@ def grown(table: Ints, capacity: int) -> Ints:
     return table if len(table) == capacity else np.pad(table, ((0, capacity - len(table)), (0, 0)))
 
 
+def distinct_keys(columns: Ints) -> tuple[Ints, Ints]:
+    """From the three columns of many keys: the distinct keys as rows, and the row of each."""
+    if not np.count_nonzero(columns != columns[:, :1]):
+        return columns[:, :1].T, np.zeros(columns.shape[1], np.int64)
+    order = np.lexsort(columns)
+    ordered = columns.take(order, axis=1)
+    first = np.ones(len(order), bool)
+    first[1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
+    row_of = np.empty(len(order), np.int64)
+    row_of[order] = first.cumsum() - 1
+    return ordered[:, first].T, row_of
+
+
 class Slots:
     def __init__(self, keys: Ints) -> None:
         # A row for each slot. A free one has cohort 0.

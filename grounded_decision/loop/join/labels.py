@@ -33,7 +33,7 @@ def revise(
 
     The result says nothing of a case that no outcome is about.
     """
-    rows, had_one = outcomes.rows, cases["label"] != Label.MISSING
+    rows, had_one = outcomes.rows, cases["label"] != Label.MISSING.value
     times, wrong = rows["timestamp"], ~rows["correct"]
     wrong_if = wrong.astype(np.uint8) | (wrong ^ rows["is_label"]).astype(np.uint8) << 1
     hashes = np.zeros(len(rows), np.int64)

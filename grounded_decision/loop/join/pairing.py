@@ -29,12 +29,18 @@ _IS_ACT = np.append(IS_ACT, False)
 # counts, such as that of a mended dead letter, else any.
 _RANK = np.where(_IS_ACT, 3, 2)
 _RANK[Kind.HELD_UNCOUNTED], _RANK[UNDECIDED] = 1, 0
+# numpy is slow to compare with the members themselves.
+_MISSING, _WRONG = Label.MISSING.value, Label.WRONG.value
 _WHOLE_ROW = np.dtype(f"V{CASE.itemsize}")
+
+
+def _how_many(flags: Bools) -> int:
+    return int(np.count_nonzero(flags))
 
 
 def _chosen(cases: NDArray[np.void], wanted: Bools) -> NDArray[np.void]:
     # numpy applies a mask to rows of many columns one column at a time.
-    return cases.take(np.flatnonzero(wanted))
+    return cases.compress(wanted)
 
 
 class Pairing:
@@ -69,7 +75,7 @@ class Pairing:
         cases = self._cases
         settled = cases["cohort"] <= self._clock.settled_through
         unknown = settled & (cases["kind"] == UNDECIDED)
-        cases["label"][unknown], cases["reports"][unknown] = Label.MISSING, 0
+        cases["label"][unknown], cases["reports"][unknown] = _MISSING, 0
         cases["first_offset"][unknown] = offset
         counted = self._apply_decisions() if len(self._decided) else self._decisions
         if not len(self._labelled):
@@ -107,10 +113,10 @@ class Pairing:
             after[name] = rows[name]
         after["cohort"], after["slot"] = cohorts, slots[chosen]
         after["slice"] = np.maximum(rows["slice"], cohorts) * (rows["slice"] != 0)
-        if (labelled := after["label"] != Label.MISSING).any():
+        if (labelled := after["label"] != _MISSING).any():
             after["label"] = labels_of(after) * labelled
             self._count_firsts(after["label"][labelled & ~was_decided])
-            errors = _IS_ACT[after["kind"]] & (after["label"] == Label.WRONG)
+            errors = _IS_ACT[after["kind"]] & (after["label"] == _WRONG)
             self._slices.add_to(_chosen(after, errors), DELAYS_AT)
         self._count(after, 1)
         self._put(places, after)
@@ -128,11 +134,11 @@ class Pairing:
         arrived = np.zeros(len(cases), np.int64)
         arrived[self._labelled] = rows["cohort"]
         named, decided = arrived != 0, cases["kind"] != UNDECIDED
-        first = named & (cases["label"] == Label.MISSING)
+        first = named & (cases["label"] == _MISSING)
         news = named & (revised["label"] != cases["label"])
         closed = decided & (cases["cohort"] <= clock.settled_through)
         counts = news & decided & ~closed
-        errors = news & _IS_ACT[cases["kind"]] & (revised["label"] == Label.WRONG)
+        errors = news & _IS_ACT[cases["kind"]] & (revised["label"] == _WRONG)
 
         self._count(_chosen(cases, counts), -1)
         self._count(_chosen(revised, counts), 1)
@@ -142,9 +148,9 @@ class Pairing:
         if (late := errors & closed & ~cases["late_error"]).any():
             self._count_late_errors(np.flatnonzero(late), arrived[late], offset)
         self._count_firsts(revised["label"][first & counts])
-        self.results["revised"] += int((news & ~first & ~closed).sum())
-        self.results["late"] += int((news & closed).sum())
-        self.results["repeated"] += len(rows) - int(news.sum())
+        self.results["revised"] += _how_many(news & ~first & ~closed)
+        self.results["late"] += _how_many(news & closed)
+        self.results["repeated"] += len(rows) - _how_many(news)
         places = np.flatnonzero(named & ~closed)
         self._put(places, revised.take(places))
         self._reports = {place: tail for place, tail in reports.items() if not closed[place]}
@@ -172,7 +178,7 @@ class Pairing:
             self._slices.add(cases, amount)
 
     def _count_firsts(self, labels: NDArray[np.uint8]) -> None:
-        wrong = int((labels == Label.WRONG).sum())
+        wrong = _how_many(labels == _WRONG)
         self.results["wrong"] += wrong
         self.results["correct"] += len(labels) - wrong
 

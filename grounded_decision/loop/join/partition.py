@@ -147,7 +147,8 @@ class Join:
         self.has_backlog = bool(changes.blocks)
         self._tally.retire(through, changes)
         self._slices.retire(through, changes)
-        self._write(changes)
+        if changes.blocks or changes.deleted:
+            self._write(changes)
         changes = Changes()
         if self._archive.forget(through - self._clock.outcome_window_ms, changes):
             self.has_backlog = True

@@ -15,6 +15,7 @@ from grounded_decision.loop.records.counts import (
     SliceCounts,
 )
 from grounded_decision.loop.records.join_state import SLICE_SLOTS, SliceSlot
+from grounded_decision.loop.slots import distinct_keys
 
 # The end of the slice, the activation and the segment.
 _Key = tuple[int, int, int]
@@ -45,7 +46,7 @@ class SliceTally:
     def add_to(self, cases: NDArray[np.void], cells: Ints | int, amount: int = 1) -> None:
         if len(cases):
             added = np.empty((6, len(cases)), np.int64)
-            added[:3] = cases["slice"], cases["activation"], cases["segment"]
+            added[0], added[1], added[2] = cases["slice"], cases["activation"], cases["segment"]
             added[3], added[4], added[5] = cases["first_offset"], cells, amount
             wanted = (cases["kind"] < COUNTED_KINDS) & (added[0] != 0)
             self._added.append(added if wanted.all() else added[:, wanted])
@@ -54,8 +55,9 @@ class SliceTally:
         added, self._added = self._added, []
         if not any(part.size for part in added):
             return
-        end, activation, segment, first_offset, cells, amounts = np.concatenate(added, axis=1)
-        keys, key_of = _distinct(end, activation, segment)
+        columns = np.concatenate(added, axis=1)
+        (distinct, key_of), (first_offset, cells, amounts) = distinct_keys(columns[:3]), columns[3:]
+        keys: list[_Key] = list(map(tuple, distinct.tolist()))
         slots = [self._slots.get(key) or _empty_slot(key, next_offset) for key in keys]
         old = np.frombuffer(b"".join([slot.counts.cells for slot in slots]), CELL)
         sizes = [len(slot.counts.cells) // CELL.itemsize for slot in slots]
@@ -104,13 +106,3 @@ class SliceTally:
 
 def _empty_slot(key: _Key, offset: int) -> SliceSlot:
     return SliceSlot(SliceCounts(*key, b""), offset, offset)
-
-
-def _distinct(end: Ints, activation: Ints, segment: Ints) -> tuple[list[_Key], Ints]:
-    """The distinct keys, and for each row the number of its key."""
-    order = np.lexsort((segment, activation, end))
-    ordered = np.stack((end[order], activation[order], segment[order]))
-    first = np.append(True, (ordered[:, 1:] != ordered[:, :-1]).any(axis=0))
-    key_of = np.empty(len(order), np.int64)
-    key_of[order] = first.cumsum() - 1
-    return list(zip(*ordered[:, first].tolist(), strict=True)), key_of

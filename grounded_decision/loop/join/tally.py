@@ -7,7 +7,7 @@ from grounded_decision.cases.table import Ints
 from grounded_decision.loop.join.store import TALLY_PREFIX, Changes, Store
 from grounded_decision.loop.records.counts import COUNTS, Counts, Label
 from grounded_decision.loop.records.join_state import COHORT_SLOT
-from grounded_decision.loop.slots import ACTIVATION, COHORT, Slots, as_bytes, grown
+from grounded_decision.loop.slots import ACTIVATION, COHORT, Slots, as_bytes, distinct_keys, grown
 
 _FIELDS = COHORT_SLOT.itemsize // 8
 _FIRST_COUNT, _NEEDS_FROM, _CHANGED_BY = 3, _FIELDS - 2, _FIELDS - 1
@@ -34,16 +34,12 @@ class Tally:
 
     def slots(self, cohort: Ints, activation: Ints, segment: Ints, needs_from: int) -> Ints:
         """The slot of each decision, made if it is new."""
-        # Decisions come in long stretches of one cohort and activation.
-        changed = (cohort[1:] != cohort[:-1]) | (activation[1:] != activation[:-1])
-        stretch = np.concatenate([[0], np.cumsum(changed)])
-        _, first, inverse = np.unique(stretch << 16 | (segment + 1), True, True)
-        names = np.stack([cohort[first], activation[first], segment[first]], axis=1)
+        names, inverse = distinct_keys(np.array((cohort, activation, segment), np.int64))
         slots = self._slots.find(names)
         self._table = grown(self._table, len(self._slots.keys))
-        new = self._table[slots, COHORT] == 0
-        self._table[slots[new], :_FIRST_COUNT] = names[new]
-        self._table[slots[new], _NEEDS_FROM] = needs_from
+        if (new := self._table[slots, COHORT] == 0).any():
+            self._table[slots[new], :_FIRST_COUNT] = names[new]
+            self._table[slots[new], _NEEDS_FROM] = needs_from
         self._table[slots, _NEEDS_FROM] = np.minimum(self._table[slots, _NEEDS_FROM], needs_from)
         self._unsaved.update(slots.tolist())
         return slots[inverse]
@@ -56,6 +52,8 @@ class Tally:
         self._unsaved.update(np.flatnonzero(np.bincount(slots)).tolist())
 
     def save(self, changes: Changes, next_offset: int) -> None:
+        if not self._unsaved:
+            return
         slots = np.fromiter(self._unsaved, np.int64)
         self._table[slots, _CHANGED_BY] = next_offset
         changes.put(_keys(slots), as_bytes(self._table[slots]))
@@ -72,6 +70,8 @@ class Tally:
 
     def retire(self, through_cohort: int, changes: Changes) -> None:
         done = self._slots.through(through_cohort)
+        if not len(done):
+            return
         self._slots.free(done)
         self._table[done] = 0
         changes.deleted += _keys(done)

@@ -34,6 +34,15 @@ class DecidedCases(CaseTable):
         f"action_class:u1 evidence:{len(EVIDENCE_FIELDS)}f8"
     )
     BLANKS: ClassVar[dict[str, Any]] = {"rung": NO_RUNG}
+    RANGES: ClassVar[dict[str, tuple[int, int]]] = {
+        "cohort": (1, LATEST_MS),
+        "slice": (0, LATEST_MS),
+        "activation": (-1, 2**31 - 1),
+        "segment": (UNSEEN_SEGMENT, 2**15 - 2),
+        "kind": (0, len(Kind) - 1),
+        "rung": (0, NO_RUNG),
+        "action_class": (0, 1),
+    }
 
     def cases(self) -> Cases:
         fields = {name: Categories.of(values) for name, values in self.texts.items()}
@@ -47,15 +56,6 @@ class DecidedCases(CaseTable):
     def validate(self) -> None:
         super().validate()
         require(ACTION in self.texts, "it has no proposed actions")
-        self.require_within(
-            cohort=(1, LATEST_MS),
-            slice=(0, LATEST_MS),
-            activation=(-1, 2**31 - 1),
-            segment=(UNSEEN_SEGMENT, 2**15 - 2),
-            kind=(0, len(Kind) - 1),
-            rung=(0, NO_RUNG),
-            action_class=(0, 1),
-        )
 
 
 class Decisions(DecidedCases, tag=0):
@@ -70,10 +70,7 @@ class Outcomes(CaseTable, tag=1):
     """
 
     COLUMNS: ClassVar[str] = "timestamp:i8 cohort:i8 correct:b1 is_label:b1"
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_within(cohort=(1, LATEST_MS))
+    RANGES: ClassVar[dict[str, tuple[int, int]]] = {"cohort": (1, LATEST_MS)}
 
 
 class Watermark(Validated, array_like=True, tag=2):

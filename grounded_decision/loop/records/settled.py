@@ -15,6 +15,9 @@ class Settled(DecidedCases):
     """Cases of settled cohorts, each with its outcome as it was reported."""
 
     COLUMNS: ClassVar[str] = DecidedCases.COLUMNS + " labelled_at:i8 label:u1"
+    RANGES: ClassVar[dict[str, tuple[int, int]]] = DecidedCases.RANGES | {
+        "label": (0, len(Label) - 1)
+    }
 
     def history(self) -> History:
         rows = self.rows
@@ -26,10 +29,6 @@ class Settled(DecidedCases):
             rows["decided_at"].copy(),
             np.where(missing, NO_TIME, rows["labelled_at"]),
         )
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_within(label=(0, len(Label) - 1))
 
 
 SETTLED: Codec[Settled] = Codec("settled record", Settled, format_1.settled)

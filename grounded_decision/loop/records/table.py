@@ -38,6 +38,8 @@ class CaseTable(Validated, array_like=True):
     COLUMNS: ClassVar[str]
     # The blank values that are not zero.
     BLANKS: ClassVar[dict[str, Any]] = {}
+    # The least and the most of each column that the join relies on.
+    RANGES: ClassVar[dict[str, tuple[int, int]]]
 
     case_ids: list[bytes]
     # A row of numbers for each case.
@@ -101,12 +103,17 @@ class CaseTable(Validated, array_like=True):
         b" ".join(self.case_ids).decode()
         if self.columns != self.COLUMNS:
             self.packed, self.columns = self.like(self).packed, self.COLUMNS
-
-    def require_within(self, **ranges: tuple[int, int]) -> None:
+        names, least, spans = _ranges(type(self))
         rows = self.rows
-        numbers = np.array([rows[name] for name in ranges], np.int64).T
-        least, most = zip(*ranges.values(), strict=True)
-        require(((numbers >= least) & (numbers <= most)).all(), "a number is out of range")
+        # Below its least, a number wraps around to beyond every span.
+        above_least = (np.array([rows[name] for name in names], np.int64) - least).view(np.uint64)
+        require(not np.count_nonzero(above_least > spans), "a number is out of range")
+
+
+@cache
+def _ranges(table: type[CaseTable]) -> tuple[list[str], Ints, NDArray[np.uint64]]:
+    least, most = np.array([*table.RANGES.values()]).T[:, :, None]
+    return list(table.RANGES), least, (most - least).astype(np.uint64)
 
 
 @cache
