@@ -3,7 +3,7 @@
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import RiskTarget
-from grounded_decision.wording import MOST_NAMES_SHOWN, exact_percent, listed
+from grounded_decision.wording import MOST_NAMES_SHOWN, exact_percent, listed, moment, percent
 
 RULE = "A case is acted on when:"
 
@@ -59,7 +59,8 @@ def _promise(target: RiskTarget) -> str:
 
 
 def facts(learned: LearnedParameters) -> list[str]:
-    return [*(_results(learned) if learned.certified else []), *_provenance(learned)]
+    results = [*_results(learned), *_actions(learned)] if learned.certified else []
+    return [*results, *_provenance(learned), *_dates(learned)]
 
 
 def warnings(learned: LearnedParameters) -> list[str]:
@@ -75,9 +76,9 @@ def conditions(learned: LearnedParameters) -> list[str]:
     for cutoff, actions in list(by_cutoff.items())[:MOST_NAMES_SHOWN]:
         if cutoff != float("inf"):
             scope = f" for {listed(actions)}" if len(by_cutoff) > 1 else ""
-            lines.append(
-                f"label_score is at most {cutoff!r}{scope} (alpha {learned.conformal_alpha:g})"
-            )
+            capped = cutoff == learned.highest_score
+            why = "the highest that was tested" if capped else f"alpha {learned.conformal_alpha:g}"
+            lines.append(f"label_score is at most {cutoff!r}{scope} ({why})")
     if len(by_cutoff) > MOST_NAMES_SHOWN:
         lines.append("label_score is within each other action's own limit")
     if learned.scores_in_unit_interval:
@@ -88,7 +89,7 @@ def conditions(learned: LearnedParameters) -> list[str]:
     if learned.operational_fk_prefactor:
         width = f"{learned.operational_fk_prefactor:g} / ln(n)"
         lines.append(f"p_hat is further than {width} from {line}, and n is above 1")
-    else:
+    elif learned.decision_line is not None:
         lines.append(f"p_hat, if given, is not exactly {line}")
     if learned.minimum_support or learned.require_support:
         absent = "" if learned.require_support else ", or absent"
@@ -102,32 +103,62 @@ def _results(learned: LearnedParameters) -> list[str]:
         if not part.cases:
             continue
         trials = part.cases if learned.target.counts_holds else part.acts
-        rate = f" ({part.errors / trials:.2%})" if trials else ""
+        rate = f" ({percent(part.errors / trials)})" if trials else ""
         line = (
-            f"{title}: acts on {part.acts:,} of {part.cases:,} cases ({part.act_rate:.1%}), "
-            f"{part.errors:,} wrong{rate}"
+            f"{title}: acts on {part.acts:,} of {part.cases:,} cases "
+            f"({share_of_cases(part.act_rate)}), {part.errors:,} wrong{rate}"
         )
         if title == "Risk part":
             line += ". These counts are optimistic, since the setting was chosen on them"
         elif part.error_rate_upper_bound is not None:
-            line += f"; from these alone the rate is at most {part.error_rate_upper_bound:.2%}"
+            line += f"; from these alone the rate is at most {percent(part.error_rate_upper_bound)}"
         lines.append(line + ".")
     return lines
+
+
+def share_of_cases(share: float) -> str:
+    """Reads as 0% or 100% only if it is."""
+    return f"{share:.3%}" if 0 < min(share, 1 - share) < 0.001 else f"{share:.1%}"
+
+
+def _actions(learned: LearnedParameters) -> list[str]:
+    """The worst first, since there may be too many to show."""
+    counts = sorted((learned.by_action or {}).items(), key=lambda a: -a[1][1] / max(a[1][0], 1))
+    lines = [
+        f"Action {listed([action])}: {acts:,} acts, {errors:,} wrong"
+        + (f" ({percent(errors / acts)})." if acts else ".")
+        for action, (acts, errors) in counts[:MOST_NAMES_SHOWN]
+    ]
+    more = len(counts) - len(lines)
+    return lines + [f"{more:,} more actions erred less; params.json has them."] * bool(more)
+
+
+def _dates(learned: LearnedParameters) -> list[str]:
+    if (period := learned.period) is None:
+        return []
+    line = f"Dates: {moment(period.first_ms)} to {moment(period.last_ms)}."
+    if learned.certified and period.rests_since_ms is not None:
+        line += f" The certificate rests on the stretch since {moment(period.rests_since_ms)}."
+    elif learned.certified and learned.recipe == "wide":
+        line += " No rise in errors was found, so the certificate rests on the whole of it."
+    return [line]
 
 
 def _provenance(learned: LearnedParameters) -> list[str]:
     sizes = learned.split_sizes
     cases = sizes["calibration"] + sizes["risk"] + sizes["holdout"]
     prior = f"; {learned.prior_cases:,} earlier cases set the order" if learned.prior_cases else ""
+    held_out = f", {sizes['holdout']:,} held out" if sizes["holdout"] else ""
     level = learned.significance or float(learned.target.significance)
     lines = [
         f"History: {cases:,} cases ({_printable(learned.dataset_fingerprint)}): "
-        f"{sizes['calibration']:,} to calibrate, {sizes['risk']:,} to test, "
-        f"{sizes['holdout']:,} held out{prior}.",
+        f"{sizes['calibration']:,} to calibrate, {sizes['risk']:,} to test{held_out}{prior}.",
         f"Test: {learned.configurations_certified:,} of {learned.configurations_tried:,} candidate "
         f"settings certified ({learned.recipe} recipe, {learned.procedure}, level {level:.3g}, "
         f"seed {learned.seed}).",
     ]
+    if learned.unlabelled_cases:
+        lines.append(f"Left out: {learned.unlabelled_cases:,} more cases, which have no outcome.")
     if learned.cluster_by and learned.cases_before_clustering is not None:
         lines.append(
             f"Clusters: one case for each {learned.cluster_by!r} leaves {cases:,} "
@@ -140,11 +171,16 @@ def assumptions(policy: Policy) -> list[str]:
     """The claim is false without these."""
     if not policy.certified:
         return []
+    periods = [learned.period for learned in policy.segments.values()]
+    rose = any(period and period.rests_since_ms is not None for period in periods)
+    source = "the stretch that it rests on" if rose else "the history"
     lines = [
         f"The certificate assumes that {'clusters' if policy.cluster_by else 'cases'} are "
-        "independent, and that new ones come from the same, unchanged process as the history.",
+        f"independent, and that new ones come from the same, unchanged process as {source}.",
         "It bounds an average over cases and promises nothing about any one of them.",
     ]
+    if any(learned.unlabelled_cases for learned in policy.segments.values()):
+        lines.append("It assumes that chance alone decided which cases have an outcome.")
     if policy.cluster_by:
         lines.append(
             f"The rate is per cluster: each {policy.cluster_by!r} counts once, however many cases "

@@ -2,20 +2,30 @@
 
 from typing import Any
 
-from grounded_decision.wording import exact_percent, listed
+from grounded_decision.wording import exact_percent, listed, moment, percent
 
 _UNLABELLED = "{missing:,} of {cases:,} cases have no outcome and count as wrong."
 _LABEL_ALL = (
     "label those too, or learn from a random sample of all cases and label the whole of it."
 )
 _CUT = "are recent and still open, cut the history at the date up to which every outcome is in."
-_NO_DROPPING = "Dropping only the cases with no outcome voids the guarantee."
+_NO_DROPPING = (
+    "If chance alone decided which cases have one, as with spot checks, use --missing-at-random. "
+    "Otherwise, dropping the cases with no outcome voids the guarantee."
+)
+_RISE = (
+    "Errors rose towards the history's end. The setting that suits the whole of it erred at "
+    "{rate} since {since}, and at {earlier_rate} before."
+)
+_BACKWARDS = (
+    "The score runs backwards: its lower half errs at {low_rate}, and the rest at {high_rate}."
+)
 
 WARNINGS = {
     "too_few_trials": (
         "Too little history: certifying {risk} needs at least {needed:,} cases in the risk part, "
-        "even with no error, and it has {risk_cases:,}. Collect at least {cases:,} cases in all, "
-        "or raise max_risk."
+        "even with no error, and it has {tested:,}. Collect at least {fewest:,} cases in place "
+        "of these {cases:,}, or raise max_risk."
     ),
     "first_failed": (
         "The first candidate in the sequence failed ({errors:,} wrong in {trials:,} trials, "
@@ -30,6 +40,27 @@ WARNINGS = {
         "Too little history: some candidates erred less often than {risk}, but too few trials "
         "back them. If their rates hold, about {cases:,.0f} cases or more would certify one. "
         "Collect more, or raise max_risk."
+    ),
+    "backwards": (
+        f"{_BACKWARDS} label_score must be doubt, which is higher when the action is more likely "
+        "wrong. If yours is confidence, give 1 minus it, here and in live events."
+    ),
+    "backwards_probability": (
+        f"{_BACKWARDS} probability must be the chance that the first of --actions is wrong, and "
+        "label true when it was. If yours is the chance that it is right, give 1 minus it."
+    ),
+    "rise": (
+        f"{_RISE} The one chosen passes on those newest {{cases:,}} cases by themselves. If the "
+        "rise goes on, so will the error rate: learn again from newer cases, or let the worker."
+    ),
+    "rise_unmet": (
+        f"{_RISE} No setting passes on those newest {{cases:,}} cases. If their outcomes are still "
+        "open, cut the history before them. Otherwise mend the cause, or collect more cases from "
+        "since then and learn from those."
+    ),
+    "actions_above_target": (
+        "The error rate of {actions} is above {risk}: the certificate bounds only the average over "
+        "all actions. To bound each, segment by proposed_action."
     ),
     "no_scores": (
         "No calibration scores for {actions}: the unusual-case check passes every such case. Add "
@@ -74,7 +105,8 @@ WARNINGS = {
 }
 
 # How figures of these names are written. Any other has its format in the sentence.
-_STYLES: dict[str, Any] = {"risk": exact_percent, "actions": listed}
+_STYLES: dict[str, Any] = {"risk": exact_percent, "actions": listed, "since": moment}
+_STYLES |= dict.fromkeys(("rate", "earlier_rate", "low_rate", "high_rate"), percent)
 
 
 def warning(kind: str, figures: dict[str, Any]) -> str:

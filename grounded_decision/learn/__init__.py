@@ -73,10 +73,10 @@ __all__ = [
 _MODULES = (
     "learn.statistics",
     "policy.target",
-    "learn.monitor",
     "policy.grid",
     "policy.params",
     "policy.policy",
+    "learn.monitor",
     "learn.columns",
     "learn.historical",
     "learn.fingerprint",

@@ -70,7 +70,7 @@ def learn_then_test(
     elif procedure == "holm":
         tests = procedures.holm(np.argsort(p_values, kind="stable"), target.significance, passes)
     else:
-        tests = procedures.fixed_sequence([np.arange(count)], target.significance, passes)
+        tests = procedures.fixed_sequence([(np.arange(count), target.significance)], passes)
     return LossTest(p_values, np.sort(tests.indices[tests.certified]))
 
 

@@ -1,7 +1,7 @@
 """What the learner notices about a history. explain/warnings.py has the words for each kind."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -9,14 +9,18 @@ import numpy as np
 
 from grounded_decision.cases.table import UNKNOWN, Bools, History
 from grounded_decision.learn.calibration import CalibrationResult
-from grounded_decision.learn.run import Candidates
-from grounded_decision.learn.tails import normal_quantile
+from grounded_decision.learn.recipe import Recipe
+from grounded_decision.learn.run import LearningRun
+from grounded_decision.learn.tails import at_most, normal_quantile
 from grounded_decision.policy.checks import conformal_p_value, is_usual
+from grounded_decision.policy.target import RiskTarget
 
 # With fewer right calibration cases than this, the history says little of an action by itself.
 _FEW_SCORES = 10
 # Scores outside [0, 1] that are rarer than this look like a scorer's error codes.
 _STRAY_SHARE = 0.05
+# By this many standard errors low scores must err more than high ones, to be called backwards.
+_BACKWARDS_ODDS = 3.5
 
 
 class Finding:
@@ -52,6 +56,33 @@ def on_history(history: History, invalid: Bools) -> Iterator[Finding]:
         yield Finding("stray_scores", strays=strays, cases=count, example=scores[stray][0])
 
 
+def on_scores(history: History, invalid: Bools) -> Iterator[Finding]:
+    """Whether the score is confidence, where doubt is expected."""
+    usable = ~invalid & (history.action_was_correct != UNKNOWN)
+    scores = history.cases.column("label_score")[usable]
+    wrong = history.action_was_correct[usable] == 0
+    if wrong.all() or not wrong.any():
+        return
+    middle = np.median(scores[:: len(scores) // 10_000 + 1])
+    low = scores < middle if scores.min() < middle else scores <= middle
+    lows, errors, count = np.count_nonzero(low), np.count_nonzero(wrong), len(wrong)
+    low_errors, share = np.count_nonzero(wrong & low), lows / count
+    spread = math.sqrt(errors * (1 - errors / count) * share * (1 - share))
+    if low_errors - 0.5 - errors * share > _BACKWARDS_ODDS * spread:
+        high_rate = (errors - low_errors) / (count - lows)
+        kind = "backwards_probability" if history.classifier_actions else "backwards"
+        yield Finding(kind, low_rate=low_errors / lows, high_rate=high_rate)
+
+
+def on_actions(by_action: Mapping[str, tuple[int, int]], target: RiskTarget) -> Iterator[Finding]:
+    """The actions whose own rate is above the target by more than chance."""
+    if by_action and not target.counts_holds:
+        acts, errors = np.array(list(by_action.values())).T
+        above = at_most(acts - errors, acts, 1 - target.max_risk, target.significance / len(acts))
+        if actions := [action for action, bad in zip(by_action, above, strict=True) if bad]:
+            yield Finding("actions_above_target", actions=actions, risk=target.max_risk)
+
+
 def on_calibration(calibration: CalibrationResult, alpha: float) -> Iterator[Finding]:
     kept = {action: len(scores) for action, scores in calibration.scores.items()}
     if none := [action for action, count in kept.items() if not count]:
@@ -65,23 +96,21 @@ def on_calibration(calibration: CalibrationResult, alpha: float) -> Iterator[Fin
 
 
 def on_failure(
-    candidates: Candidates,
-    *,
-    cases: int,
-    risk_cases: int,
-    needed: int,
-    level: Fraction,
-    sequence: bool,
+    run: LearningRun, history: History, recipe: Recipe, level: Fraction, *, backwards: bool
 ) -> Iterator[Finding]:
-    """Why nothing was certified. `needed` is the fewest trials that can pass at `level`."""
-    risk, growth = candidates.max_risk, max(cases, 1) / max(risk_cases, 1)
-    if risk_cases < needed:
-        cases = math.ceil(needed * growth)
+    """Why nothing was certified. A score that is `backwards` is reason enough."""
+    learned, candidates, cases = run.learned, run.candidates, len(history)
+    risk, needed = candidates.max_risk, learned.minimum_risk_cases_needed
+    if (tested := learned.risk_split.cases) < needed:
+        fewest = recipe.fewest_cases(needed, graph=recipe.tries_graph(history.cases))
+        fewest = needed if learned.prior_cases else fewest
         yield Finding(
-            "too_few_trials", risk=risk, needed=needed, risk_cases=risk_cases, cases=cases
+            "too_few_trials", risk=risk, needed=needed, tested=tested, fewest=fewest, cases=cases
         )
+    if tested < needed or backwards:
         return
-    if sequence and len(candidates.tests.indices):
+    single_start = (recipe.name, recipe.procedure) == ("classic", "fixed_sequence")
+    if single_start and len(candidates.tests.indices):
         first = candidates[int(candidates.tests.indices[0])]
         yield Finding(
             "first_failed", errors=first.errors, trials=first.trials, p_value=first.p_value

@@ -1,27 +1,35 @@
 """Learn then Test on one segment's history: split, count, test, choose."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from grounded_decision.cases.table import Bools, History, Ints
+from grounded_decision.gate import Gate
 from grounded_decision.learn import findings, procedures, tails
 from grounded_decision.learn.arrays import decision_line_candidates
-from grounded_decision.learn.calibration import MAX_SCORES, CalibrationScores, calibrate
-from grounded_decision.learn.counting import by_candidate, count_cells
+from grounded_decision.learn.calibration import MAX_SCORES, calibrate
 from grounded_decision.learn.fingerprint import dataset_fingerprint
-from grounded_decision.learn.forecast import Forecast, smoothed_errors
 from grounded_decision.learn.historical import PastCases, history_to_learn_from
+from grounded_decision.learn.part_counts import Counts, count_parts
 from grounded_decision.learn.procedures import Tests
+from grounded_decision.learn.recency import start_of_rise
 from grounded_decision.learn.recipe import Recipe
 from grounded_decision.learn.run import Candidates, LearningRun
 from grounded_decision.learn.sequences import classic_sequence, wide_sequence
 from grounded_decision.learn.split import Part, Split, check_seed, split_history
-from grounded_decision.learn.statistics import minimum_trials_to_certify, upper_confidence_bound
+from grounded_decision.learn.statistics import minimum_trials_to_certify
 from grounded_decision.policy.checks import MARGIN_CLOSED
 from grounded_decision.policy.grid import ParameterGrid
-from grounded_decision.policy.params import LearnedParameters, LearningStatus, SplitReport
+from grounded_decision.policy.params import (
+    DATES_MS,
+    LearnedParameters,
+    LearningStatus,
+    Period,
+)
+from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import Procedure, RiskTarget
 
 
@@ -74,45 +82,25 @@ def run_recipe(
     prior: History | None = None,
 ) -> LearningRun:
     """With `prior`, those cases are the calibration part, and none of `history` is."""
-    seed = check_seed(seed)
+    seed, wide = check_seed(seed), recipe.name == "wide"
     split = split_history(history, recipe, seed, prior)
-    calibration = calibrate(split, pooled=recipe.name == "wide", budget=score_budget)
-    grid = recipe.grid_for(split.history.cases, _decision_lines(split, recipe.decision_lines))
-    counts = _count(split, grid, calibration.scores, target, smooth=recipe.name == "wide")
+    calibration = calibrate(split, pooled=wide, budget=score_budget)
+    lines = _decision_lines(split, recipe.decision_lines)
+    most_scores = max(map(len, calibration.scores.values()), default=0)
+    grid = recipe.grid_for(split.history.cases, lines, most_scores)
+    counts = count_parts(split, grid, calibration.scores, target, smooth=wide)
     tests, level = _test(counts, target, recipe, significance, may_be_stale=split.prior_cases > 0)
     risk, holdout = counts.risk, counts.holdout
     candidates = Candidates(grid, target.max_risk, risk.acts, risk.errors, risk.trials, tests)
-    chosen = _choose(candidates)
-    margin, prefactor, line, alpha, support = (
-        (MARGIN_CLOSED, 0.0, None, 0.0, 0.0) if chosen is None else grid.settings(chosen)
-    )
-
-    needed = minimum_trials_to_certify(target.max_risk, level)
-    found: list[findings.Finding] = []
-    if chosen is None:
-        found += findings.on_failure(
-            candidates,
-            cases=len(history),
-            risk_cases=risk.cases,
-            needed=needed,
-            level=level,
-            sequence=recipe.procedure == "fixed_sequence",
-        )
-    mildest_alpha = min(filter(None, grid.conformal_alphas), default=0.0)
-    found += findings.on_calibration(calibration, alpha or mildest_alpha)
-    found += findings.on_history(history, split.invalid[: len(history)])
+    chosen = _choose(candidates, np.flatnonzero(candidates.certified))
+    tested = split.history.cases.column("label_score")[(split.parts == Part.RISK) & ~split.invalid]
 
     learned = LearnedParameters(
-        status=LearningStatus.NO_SAFE_CONFIGURATION if chosen is None else LearningStatus.CERTIFIED,
-        reconstruction_margin=margin,
-        operational_fk_prefactor=prefactor,
-        conformal_alpha=alpha,
-        decision_line=line,
-        minimum_support=support,
+        **_settings(chosen, counts, history, target),
         calibration_scores=calibration.scores,
         known_actions=tuple(calibration.scores),
-        require_support=support > 0 and not np.isnan(history.cases.column("support")).any(),
         scores_in_unit_interval=calibration.in_unit_interval,
+        highest_score=float(tested.max()) if wide and len(tested) else None,
         target=target,
         grid=grid,
         procedure=recipe.procedure,
@@ -120,8 +108,6 @@ def run_recipe(
         seed=seed,
         significance=float(significance),
         prior_cases=split.prior_cases,
-        risk_split=risk.report(chosen, confidence=None),
-        holdout=holdout.report(chosen, target.confidence),
         split_sizes={
             "calibration": len(history) - risk.cases - holdout.cases,
             "risk": risk.cases,
@@ -129,36 +115,114 @@ def run_recipe(
         },
         configurations_tried=grid.size,
         configurations_certified=int(np.count_nonzero(tests.certified)),
-        minimum_risk_cases_needed=needed,
+        minimum_risk_cases_needed=minimum_trials_to_certify(target.max_risk, level),
         dataset_fingerprint=dataset_fingerprint(history),
-        warnings=tuple(finding.explain() for finding in found),
+        warnings=(),
+        period=_period(history),
     )
-    return LearningRun(learned, candidates, float(level), chosen)
+    run = LearningRun(learned, candidates, float(level), chosen)
+    found = list(findings.on_scores(history, split.invalid[: len(history)]))
+    if chosen is None:
+        found += findings.on_failure(run, history, recipe, level, backwards=bool(found))
+    elif wide and learned.period:
+        run, rise = _for_the_end(run, history, split, counts, significance)
+        found += rise
+    by_action = _by_action(run.learned, history, split)
+    found += findings.on_actions(by_action or {}, target)
+    # Wide tries no alpha that is too fine for its scores.
+    mildest = 0.0 if wide else min(filter(None, grid.conformal_alphas), default=0.0)
+    found += findings.on_calibration(calibration, run.learned.conformal_alpha or mildest)
+    found += findings.on_history(history, split.invalid[: len(history)])
+    warnings = tuple(finding.explain() for finding in found)
+    return replace(run, learned=replace(run.learned, by_action=by_action, warnings=warnings))
 
 
-@dataclass(frozen=True, slots=True)
-class _PartCounts:
-    """Each candidate's counts on one part."""
+def _settings(
+    chosen: int | None, counts: Counts, history: History, target: RiskTarget
+) -> dict[str, Any]:
+    """The fields of the params that follow from the choice."""
+    margin, prefactor, line, alpha, support = (
+        (MARGIN_CLOSED, 0.0, None, 0.0, 0.0) if chosen is None else counts.grid.settings(chosen)
+    )
+    failed = chosen is None
+    return {
+        "status": LearningStatus.NO_SAFE_CONFIGURATION if failed else LearningStatus.CERTIFIED,
+        "reconstruction_margin": margin,
+        "operational_fk_prefactor": prefactor,
+        "conformal_alpha": alpha,
+        "decision_line": line,
+        "minimum_support": support,
+        "require_support": support > 0 and not np.isnan(history.cases.column("support")).any(),
+        "risk_split": counts.risk.report(chosen, confidence=None),
+        "holdout": counts.holdout.report(chosen, target.confidence),
+    }
 
-    cases: int
-    acts: Ints
-    errors: Ints
-    trials: Ints
 
-    def report(self, chosen: int | None, confidence: float | None) -> SplitReport:
-        if chosen is None:
-            return SplitReport(self.cases, 0, 0, confidence and 1.0)
-        errors, trials = int(self.errors[chosen]), int(self.trials[chosen])
-        bound = confidence and upper_confidence_bound(errors, trials, confidence)
-        return SplitReport(self.cases, int(self.acts[chosen]), errors, bound)
+def _dated(history: History) -> Bools:
+    return (history.timestamp_ms >= DATES_MS[0]) & (history.timestamp_ms <= DATES_MS[1])
 
 
-@dataclass(frozen=True, slots=True)
-class _Counts:
-    grid: ParameterGrid
-    forecast: Forecast
-    risk: _PartCounts
-    holdout: _PartCounts
+def _period(history: History) -> Period | None:
+    times = history.timestamp_ms[_dated(history)]
+    return Period(int(times.min()), int(times.max())) if len(times) else None
+
+
+def _acts(learned: LearnedParameters, history: History) -> Bools:
+    acts: Bools = Gate(Policy.of(learned)).reasons(history.cases) == 0
+    return acts
+
+
+def _for_the_end(
+    run: LearningRun, history: History, split: Split, counts: Counts, level: Fraction
+) -> tuple[LearningRun, list[findings.Finding]]:
+    """If errors rose, choose again, among the certified settings that also pass since then."""
+    learned, target, dated = run.learned, run.learned.target, _dated(history)
+    acts = _acts(learned, history)
+    trials = dated if target.counts_holds else dated & acts
+    times, wrong = history.timestamp_ms[trials], (split.wrong[: len(history)] & acts)[trials]
+    since = start_of_rise(times, wrong)
+    if since is None or learned.period is None:
+        return run, []
+
+    newest = dated & (history.timestamp_ms >= since)
+    parts = np.full(len(split.parts), Part.CALIBRATION, np.int8)
+    parts[np.flatnonzero(newest)] = Part.RISK
+    scores = dict(learned.calibration_scores)
+    recent = count_parts(
+        replace(split, parts=parts), counts.grid, scores, target, smooth=False
+    ).risk
+    certified = np.flatnonzero(run.candidates.certified)
+    passes = tails.at_most(
+        recent.errors[certified], recent.trials[certified], target.max_risk, level
+    )
+    chosen = _choose(run.candidates, certified[passes])
+    period = replace(learned.period, rests_since_ms=since)
+    learned = replace(learned, **_settings(chosen, counts, history, target), period=period)
+    finding = findings.Finding(
+        "rise_unmet" if chosen is None else "rise",
+        since=since,
+        cases=recent.cases,
+        rate=wrong[times >= since].mean(),
+        earlier_rate=wrong[times < since].mean(),
+    )
+    return replace(run, learned=learned, chosen=chosen), [finding]
+
+
+def _by_action(
+    learned: LearnedParameters, history: History, split: Split
+) -> dict[str, tuple[int, int]] | None:
+    if not learned.certified or len(learned.actions) < 2:
+        return None
+    rests_on = split.parts[: len(history)] == Part.RISK
+    if learned.period and learned.period.rests_since_ms is not None:
+        rests_on = history.timestamp_ms >= learned.period.rests_since_ms
+    actions = history.cases.actions
+    cells = 2 * actions.codes + split.wrong[: len(history)]
+    counts = np.bincount(
+        cells[_acts(learned, history) & rests_on], minlength=2 * len(actions.names)
+    )
+    named = dict(zip(actions.names, counts.reshape(-1, 2).tolist(), strict=True))
+    return {action: (sum(named[action]), named[action][1]) for action in learned.actions}
 
 
 def _decision_lines(split: Split, count: int) -> tuple[float | None, ...]:
@@ -167,44 +231,10 @@ def _decision_lines(split: Split, count: int) -> tuple[float | None, ...]:
     return decision_line_candidates(split.history.take(split.parts == Part.CALIBRATION), count)
 
 
-def _count(
-    split: Split,
-    grid: ParameterGrid,
-    scores: CalibrationScores,
-    target: RiskTarget,
-    *,
-    smooth: bool,
-) -> _Counts:
-    group_count = 2 * len(Part)
-    groups = np.where(split.invalid, np.int8(group_count), 2 * split.parts + split.wrong)
-    cells = count_cells(split.history.cases, groups, group_count, grid, scores)
-    wrong, every = cells[1::2], cells[0::2] + cells[1::2]
-
-    def on(part: Part) -> _PartCounts:
-        if not (size := split.size(part)):
-            none = np.zeros(grid.size, np.int64)
-            return _PartCounts(0, none, none, none)
-        acts, errors = by_candidate(every[part], grid), by_candidate(wrong[part], grid)
-        trials = np.full(grid.size, size) if target.counts_holds else acts
-        return _PartCounts(size, acts, errors, trials)
-
-    seen, expected = every[Part.CALIBRATION], wrong[Part.CALIBRATION].astype(np.float64)
-    if smooth:
-        for line, errors in enumerate(wrong[Part.CALIBRATION]):
-            expected[line] = smoothed_errors(seen[line], errors, target.max_risk)
-    forecast = Forecast(
-        by_candidate(seen, grid),
-        by_candidate(expected, grid),
-        split.size(Part.CALIBRATION),
-        split.size(Part.RISK),
-    )
-    return _Counts(grid, forecast, on(Part.RISK), on(Part.HOLDOUT))
-
-
 def _test(
-    counts: _Counts, target: RiskTarget, recipe: Recipe, level: Fraction, *, may_be_stale: bool
+    counts: Counts, target: RiskTarget, recipe: Recipe, level: Fraction, *, may_be_stale: bool
 ) -> tuple[Tests, Fraction]:
-    """The tests, and the level of the first."""
+    """The tests, and their level: under Bonferroni and Holm, that of the first."""
     errors, trials, size = counts.risk.errors, counts.risk.trials, len(counts.risk.errors)
 
     def passes(rows: Ints, at: Fraction) -> Bools:
@@ -216,16 +246,15 @@ def _test(
         ascending = np.argsort(tails.log_tails(errors, trials, target.max_risk), kind="stable")
         return procedures.holm(ascending, level, passes), level / size
     if recipe.name == "classic":
-        stretches = [classic_sequence(counts.forecast, target, level)]
+        stretches = [(classic_sequence(counts.forecast, target, level), level)]
     else:
         stretches = wide_sequence(
             counts.forecast, counts.grid, target, level, may_be_stale=may_be_stale
         )
-    return procedures.fixed_sequence(stretches, level, passes), level / len(stretches)
+    return procedures.fixed_sequence(stretches, passes), level
 
 
-def _choose(candidates: Candidates) -> int | None:
+def _choose(candidates: Candidates, among: Ints) -> int | None:
     """Most acts, then fewest errors, then grid order."""
-    certified = np.flatnonzero(candidates.certified)
-    ranking = np.lexsort((certified, candidates.errors[certified], -candidates.acts[certified]))
-    return int(certified[ranking[0]]) if len(certified) else None
+    ranking = np.lexsort((among, candidates.errors[among], -candidates.acts[among]))
+    return int(among[ranking[0]]) if len(among) else None

@@ -13,6 +13,8 @@ from grounded_decision.cases.table import Bools, Floats, Ints
 
 # Which of these hypotheses have a p-value of at most this level.
 Passes = Callable[[Ints, Fraction], Bools]
+# Hypotheses to test in turn, and their share of the level.
+Stretch = tuple[Ints, Fraction]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,22 +47,24 @@ def holm(ascending: Ints, level: Fraction, passes: Passes) -> Tests:
     return Tests(ascending, levels, places < done)
 
 
-def fixed_sequence(stretches: Sequence[Ints], level: Fraction, passes: Passes) -> Tests:
+def fixed_sequence(stretches: Sequence[Stretch], passes: Passes) -> Tests:
     """Test in an order fixed without seeing the data, and stop at the first failure.
 
-    With several stretches this is Wiens' fallback procedure: each starts with an equal share of
+    With several stretches this is Wiens' fallback procedure: each starts with its own share of
     the level, to which it adds that of the stretch before it if that one passed to its end.
     """
-    levels, certified = [], []
-    inherited = Fraction(0)
-    for stretch in stretches:
-        own = inherited + level / len(stretches)
-        done = _leading_passes(passes(stretch, own))
+    order, levels, certified = [np.zeros(0, np.int64)], [np.zeros(0)], [np.zeros(0, bool)]
+    held = Fraction(0)
+    for stretch, share in stretches:
+        held += share
+        done = _leading_passes(passes(stretch, held))
         places = np.arange(len(stretch))
-        levels.append(np.where(places <= done, float(own), 0.0))
+        order.append(stretch)
+        levels.append(np.where(places <= done, float(held), 0.0))
         certified.append(places < done)
-        inherited = own if done == len(stretch) else Fraction(0)
-    return Tests(np.concatenate(stretches), np.concatenate(levels), np.concatenate(certified))
+        if done < len(stretch):
+            held = Fraction(0)
+    return Tests(np.concatenate(order), np.concatenate(levels), np.concatenate(certified))
 
 
 def _leading_passes(passed: Bools) -> int:

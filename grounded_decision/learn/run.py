@@ -103,7 +103,8 @@ class Candidates(Sequence[CandidateTest]):
 class LearningRun:
     learned: LearnedParameters
     candidates: Candidates
-    # The level of the first test. `candidates.levels` has that of each.
+    # That of the first test, but for a wide sequence, whose starts share it. `candidates.levels`
+    # has the level of each.
     significance_per_test: float
     # The grid index of the choice, or None when nothing was certified.
     chosen: int | None

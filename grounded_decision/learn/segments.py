@@ -13,10 +13,12 @@ from grounded_decision.errors import UserError
 from grounded_decision.learn.calibration import MAX_SCORES
 from grounded_decision.learn.findings import Finding
 from grounded_decision.learn.historical import PastCases, history_to_learn_from
+from grounded_decision.learn.labels import labelled_cases
 from grounded_decision.learn.learner import run_recipe
 from grounded_decision.learn.recipe import WIDE, Recipe, as_recipe
 from grounded_decision.learn.run import LearningRun
 from grounded_decision.learn.split import check_seed
+from grounded_decision.learn.statistics import minimum_trials_to_certify
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.params_format import MAX_WRITTEN_BYTES
 from grounded_decision.policy.policy import MAX_SEGMENTS, Policy
@@ -38,6 +40,7 @@ def policy_run(
     seed: int = 0,
     segment_by: str | None = None,
     cluster_by: str | None = None,
+    missing_at_random: bool = False,
 ) -> PolicyRun:
     """`learn_policy`, with every segment's tests."""
     check_known_when_decided((segment_by, cluster_by))
@@ -48,20 +51,24 @@ def policy_run(
             raise UserError(f"clustering by {cluster_by!r} would leave one case for each value")
     segments = {"": slice(None)} if segment_by is None else _rows_by_segment(history, segment_by)
     level = target.significance / len(segments)
-    runs = {
-        name: _segment_run(
-            history.take(rows), target, recipe, level, seed, cluster_by, len(segments)
-        )
-        for name, rows in segments.items()
-    }
     required = tuple(
         name
         for name, column in history.cases.fields.items()
         if name in (segment_by, cluster_by) and not column.isin([""]).any()
     )
-    for name, run in runs.items():
-        actions = history.classifier_actions
-        learned = replace(run.learned, classifier_actions=actions, required_fields=required)
+    runs = {}
+    for name, rows in segments.items():
+        cases = given = history.take(rows)
+        if missing_at_random:
+            fewest = minimum_trials_to_certify(target.max_risk, level)
+            cases = labelled_cases(given, fewest, f"In segment {name!r}, " if segment_by else "")
+        run = _segment_run(cases, target, recipe, level, seed, cluster_by, len(segments))
+        learned = replace(
+            run.learned,
+            classifier_actions=history.classifier_actions,
+            required_fields=required,
+            unlabelled_cases=len(given) - len(cases),
+        )
         runs[name] = replace(run, learned=learned)
     policy = Policy({name: run.learned for name, run in runs.items()}, segment_by)
     if (size := len(policy.to_json())) > MAX_WRITTEN_BYTES:
@@ -80,10 +87,20 @@ def learn_policy(
     seed: int = 0,
     segment_by: str | None = None,
     cluster_by: str | None = None,
+    missing_at_random: bool = False,
 ) -> Policy:
-    """Certify each of G segments at (1 - confidence) / G, so that all hold together."""
+    """Certify each of G segments at (1 - confidence) / G, so that all hold together.
+
+    A case with no outcome counts as wrong or, with `missing_at_random`, is left out.
+    """
     return policy_run(
-        history, target, recipe=recipe, seed=seed, segment_by=segment_by, cluster_by=cluster_by
+        history,
+        target,
+        recipe=recipe,
+        seed=seed,
+        segment_by=segment_by,
+        cluster_by=cluster_by,
+        missing_at_random=missing_at_random,
     ).policy
 
 

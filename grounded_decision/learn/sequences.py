@@ -1,17 +1,29 @@
 """The order of a fixed-sequence test. Nothing here sees a case of the risk part."""
 
+import math
+from collections import Counter
 from fractions import Fraction
 
 import numpy as np
 
-from grounded_decision.cases.table import Bools, Ints
+from grounded_decision.cases.table import Bools, Floats, Ints
 from grounded_decision.learn.forecast import Forecast
+from grounded_decision.learn.procedures import Stretch
 from grounded_decision.learn.statistics import minimum_trials_to_certify
 from grounded_decision.learn.tails import log_tails, normal_quantile
 from grounded_decision.policy.grid import ParameterGrid
 from grounded_decision.policy.target import RiskTarget
 
-_REAL_GAIN = 1.03
+# Odds are in standard errors below the target. Beyond these a first test is as good as passed.
+_SURE_ODDS, _BETTER_ODDS = 5.0, 0.4
+# A gain in the share acted on that is more than luck, times the root of the calibration errors
+# that the target allows.
+_REAL_GAIN = 0.6
+# What the chain that looks worse keeps of the level.
+_RUNNER_UP = Fraction(1, 6)
+# Weights within a chain: its main start, one before that, one near the edge, and each spare one.
+_MAIN, _EARLY, _LATE, _SPARE = 180, 4, 10, 1
+_SPARE_STARTS = (1 / 64, 1 / 16, 1 / 4, 1 / 2, 3 / 4, 0.95)
 
 
 def classic_sequence(forecast: Forecast, target: RiskTarget, level: Fraction) -> Ints:
@@ -32,50 +44,84 @@ def wide_sequence(
     level: Fraction,
     *,
     may_be_stale: bool,
-) -> list[Ints]:
-    """From the surest candidate to ever looser ones, in stretches that share the level equally.
-
-    Each test is a hurdle, so a candidate is left out when another acts on more at better odds.
-    A forecast from before a drift can overrate its favourite, which would then fail in every
-    attempt; so when it `may_be_stale`, a first stretch leads up to it from half its acts.
-    """
-    trials = _trials(forecast, target)
-    needed = minimum_trials_to_certify(target.max_risk, level)
-    usable = (trials >= needed) & (forecast.acts > 0)
-    if not may_be_stale:
-        usable &= _worth_testing(forecast, grid, trials, target.max_risk, level)
-    hopeful = np.flatnonzero(usable)
-    if not len(hopeful):
-        return [hopeful]
-    loosest_first = hopeful[np.lexsort((forecast.errors[hopeful], -forecast.acts[hopeful]))]
-    errors = forecast.errors[loosest_first]
-    frontier = loosest_first[errors < np.minimum.accumulate(np.append(np.inf, errors[:-1]))][::-1]
-
+) -> list[Stretch]:
+    """Two chains from strict candidates to loose ones: on the score alone, and on every check."""
+    risk, trials = target.max_risk, _trials(forecast, target)
     # How many standard errors each should lie below the target, on the arcsine scale.
-    acts, trials = forecast.acts[frontier], trials[frontier]
-    rate = np.minimum((forecast.errors[frontier] * forecast.scale + 0.5) / trials, 1.0)
-    odds = np.sqrt(trials) * (np.arcsin(np.sqrt(target.max_risk)) - np.arcsin(np.sqrt(rate)))
-    onward = np.flatnonzero(odds >= np.maximum.accumulate(odds[::-1])[::-1])
-    favourite = onward[0]
-    cautious = (acts >= acts[favourite] / 2) & (trials >= 1.5 * needed)
-    lead_in = frontier[:favourite][cautious[:favourite]]
-    return [lead_in, frontier[onward]] if may_be_stale and len(lead_in) else [frontier[onward]]
-
-
-def _worth_testing(
-    forecast: Forecast, grid: ParameterGrid, trials: Ints, risk: float, level: Fraction
-) -> Bools:
-    """All candidates if graph checks promise a real gain, else those that use the score alone.
-
-    The best of thousands always looks a little better than the best of a hundred, and is not.
-    """
+    rate = np.minimum((forecast.errors * forecast.scale + 0.5) / np.maximum(trials, 1), 1.0)
+    odds = 2 * np.sqrt(trials) * (math.asin(math.sqrt(risk)) - np.arcsin(np.sqrt(rate)))
+    usable = (trials >= minimum_trials_to_certify(risk, level)) & (forecast.acts > 0)
     score_alone = np.zeros(grid.shape, bool)
     margin, prefactor = np.argmin(grid.reconstruction_margins), np.argmin(grid.window_prefactors)
     score_alone[margin, prefactor, 0, :, np.argmin(grid.minimum_supports)] = True
-    spread = normal_quantile(level) * np.sqrt(trials * (risk * (1 - risk)))
-    certifiable = forecast.acts * (forecast.errors * forecast.scale <= trials * risk - spread)
-    by_score = certifiable[score_alone.ravel()].max()
-    return score_alone.ravel() | (not by_score or certifiable.max() > _REAL_GAIN * by_score)
+    first, second = (_frontier(forecast, usable & each) for each in (score_alone.ravel(), True))
+
+    def gain(values: Floats) -> float:
+        return float(values[second].max() - values[first].max())
+
+    # The best of thousands always looks a little better than the best of a hundred, and is not.
+    certifiable = forecast.acts * (odds >= normal_quantile(level))
+    if (
+        not len(first)
+        or gain(np.minimum(odds, _SURE_ODDS)) > _BETTER_ODDS
+        or gain(certifiable) > _REAL_GAIN * math.sqrt(forecast.cases / risk)
+    ):
+        first, second = second, first
+    second = second[~np.isin(second, first)]
+    spared = level * _RUNNER_UP if len(second) and odds[second].max() > 1 else 0
+    return [
+        stretch
+        for chain, share in ((first, level - spared), (second, spared))
+        if len(chain) and share
+        for stretch in _stretches(
+            chain, forecast, odds[chain], target, Fraction(share), may_be_stale
+        )
+    ]
+
+
+def _stretches(
+    chain: Ints,
+    forecast: Forecast,
+    odds: Floats,
+    target: RiskTarget,
+    level: Fraction,
+    may_be_stale: bool,
+) -> list[Stretch]:
+    """The chain, cut at several starts that share the level.
+
+    A start that is too strict has too few trials to pass, and one that is too loose has too many
+    errors. Most of the level starts well inside the *edge*, where the forecast reaches the target.
+    The rest is spread, so that a wrong forecast costs some acts and not the certificate.
+    """
+    acts = forecast.acts[chain] * forecast.scale
+    edge = acts[np.flatnonzero(odds >= min(0, odds.max()))[-1]]
+
+    def acts_to_pass(share: Fraction, errors: int) -> float:
+        trials = minimum_trials_to_certify(target.max_risk, share) + 2 * errors / target.max_risk
+        return 0 if target.counts_holds else trials
+
+    # The nearer the edge, the more steeply errors must rise before it, and the sooner to start.
+    main = max(0.55 * edge * (edge / acts[-1]) ** (2 / 3), min(acts_to_pass(level, 2), edge))
+    # A forecast from before a drift puts the edge too far out, in every attempt.
+    starts = [(main, _MAIN), (main / 2, _MAIN if may_be_stale else _EARLY), (0.95 * edge, _LATE)]
+    starts += [(share * acts[-1], _SPARE) for share in _SPARE_STARTS]
+    total = sum(weight for _, weight in starts)
+    shares: Counter[int] = Counter()
+    for wanted, weight in starts:
+        # Before the main start, one with too few trials for its own share would waste that.
+        wanted = max(wanted, min(1.2 * acts_to_pass(level * weight / total, 0), main))
+        shares[min(int(np.searchsorted(acts, wanted)), len(chain) - 1)] += weight
+    places = sorted(shares)
+    parts = np.split(chain, places)[1:]
+    return [(part, level * shares[at] / total) for part, at in zip(parts, places, strict=True)]
+
+
+def _frontier(forecast: Forecast, usable: Bools) -> Ints:
+    """By rising acts. Each test is a hurdle, so none stays if another acts more and errs less."""
+    hopeful = np.flatnonzero(usable)
+    loosest_first = hopeful[np.lexsort((forecast.errors[hopeful], -forecast.acts[hopeful]))]
+    errors = forecast.errors[loosest_first]
+    return loosest_first[errors < np.minimum.accumulate(np.append(np.inf, errors[:-1]))][::-1]
 
 
 def _trials(forecast: Forecast, target: RiskTarget) -> Ints:

@@ -14,6 +14,7 @@ from grounded_decision.learn.recipe import Recipe
 
 # With this many calibration cases of its own, a history is better off without earlier ones.
 _ENOUGH_TO_CALIBRATE = 1_000
+_FEWEST_ERRORS = 24
 
 
 class Part(IntEnum):
@@ -45,20 +46,31 @@ def check_seed(seed: int) -> int:
 
 
 def split_history(history: History, recipe: Recipe, seed: int, prior: History | None) -> Split:
-    count = len(history)
-    calibration = round(recipe.calibration_fraction * count)
+    count, graph = len(history), recipe.tries_graph(history.cases)
+    calibration, holdout = recipe.set_aside(count, graph=graph)
+    spare = round(recipe.calibration_fraction * count)
     # Nor is a prior of use when it is smaller than the part that it would replace.
-    if prior is not None and calibration < min(_ENOUGH_TO_CALIBRATE, len(prior)):
+    if prior is not None and spare < min(_ENOUGH_TO_CALIBRATE, len(prior)):
         history, calibration = History.concatenate([history, prior]), 0
-    set_aside = calibration + round(recipe.holdout_fraction * count)
-    if set_aside >= count > 0:
+    if calibration + holdout >= count > 0:
         raise UserError(f"the fractions leave no risk part among {count:,} cases")
 
+    wrong = history.action_was_correct != 1
     parts = np.full(len(history), Part.RISK, np.int8)
     parts[count:] = Part.CALIBRATION
-    if set_aside:
+    if calibration or holdout:
         order = np.random.default_rng(seed).permutation(count)
+        if graph and recipe.name == "wide":
+            calibration = _until_enough_errors(wrong[order[:calibration]])
         parts[order[:calibration]] = Part.CALIBRATION
-        parts[order[calibration:set_aside]] = Part.HOLDOUT
-    wrong = history.action_was_correct != 1
+        parts[order[calibration : calibration + holdout]] = Part.HOLDOUT
     return Split(history, len(history) - count, parts, wrong, invalid_evidence(history.cases))
+
+
+def _until_enough_errors(wrong: Bools) -> int:
+    """How many of these calibration cases to keep. A forecast is as good as its errors are many.
+
+    Where it stops depends only on the cases before that, so the rest stay a fair sample.
+    """
+    enough = np.searchsorted(wrong.cumsum(), max(len(wrong) / 10, _FEWEST_ERRORS)) + 1
+    return min(max(int(enough), len(wrong) // 2), len(wrong))

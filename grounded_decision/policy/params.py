@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from numbers import Real
@@ -22,10 +22,13 @@ from grounded_decision.policy.decision import (
     check_setting,
 )
 from grounded_decision.policy.grid import ParameterGrid
+from grounded_decision.policy.params_format import PROVENANCE
 from grounded_decision.policy.target import Procedure, RiskTarget
 from grounded_decision.reasons import BIT, Reason
 
 RecipeName = Literal["wide", "classic"]
+# The years 1 to 9999.
+DATES_MS = (-62_135_596_800_000, 253_402_300_799_999)
 
 
 class LearningStatus(StrEnum):
@@ -58,6 +61,21 @@ class SplitReport:
     @property
     def act_rate(self) -> float:
         return self.acts / self.cases if self.cases else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    """The times of the history's first and last case."""
+
+    first_ms: int
+    last_ms: int
+    # Set if errors rose towards the end: the settings passed on the cases from then on, too.
+    rests_since_ms: int | None = None
+
+    def __post_init__(self) -> None:
+        since = self.first_ms if self.rests_since_ms is None else self.rests_since_ms
+        if not DATES_MS[0] <= self.first_ms <= since <= self.last_ms <= DATES_MS[1]:
+            raise UserError("the times must be dates, with first_ms <= rests_since_ms <= last_ms")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +125,11 @@ class LearnedParameters:
     minimum_risk_cases_needed: int
     dataset_fingerprint: str
     warnings: tuple[str, ...]
+    period: Period | None = field(default=None, metadata=PROVENANCE)
+    # With several actions, the acts and errors of each among the cases that the settings rest on.
+    by_action: Mapping[str, tuple[int, int]] | None = field(default=None, metadata=PROVENANCE)
+    # Cases with no outcome that were left out, as missing at random.
+    unlabelled_cases: int = field(default=0, metadata=PROVENANCE)
 
     def __post_init__(self) -> None:
         for name in ("reconstruction_margin", "operational_fk_prefactor", "conformal_alpha"):
@@ -131,6 +154,8 @@ class LearnedParameters:
             raise UserError(f"significance must lie in [0, 1), not {self.significance}")
         counts: dict[str, Any] = {name: getattr(self, name) or 0 for name in _COUNTS}
         counts |= {f"split_sizes.{part}": size for part, size in self.split_sizes.items()}
+        if not all(0 <= errors <= acts < 2**63 for acts, errors in (self.by_action or {}).values()):
+            raise UserError("by_action must list each action's acts, and then its errors")
         for name, count in counts.items():
             if not 0 <= count < 2**64:
                 raise UserError(f"{name} must be from 0 to 2^64 - 1")
@@ -242,6 +267,7 @@ _COUNTS = (
     "seed",
     "cases_before_clustering",
     "prior_cases",
+    "unlabelled_cases",
     "configurations_tried",
     "configurations_certified",
     "minimum_risk_cases_needed",

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -28,6 +29,7 @@ def learn(
     encoding: Encoding = "utf-8",
     segment_by: Annotated[str | None, Parameter(metavar="FIELD")] = None,
     cluster_by: Annotated[str | None, Parameter(metavar="FIELD")] = None,
+    missing_at_random: Annotated[bool, Parameter(negative=())] = False,
     measure: RiskMeasure = RiskMeasure.ERROR_RATE_AMONG_ACTS,
     recipe: Literal["wide", "classic"] = "wide",
     procedure: Procedure = "fixed_sequence",
@@ -52,6 +54,9 @@ def learn(
         Certify each value of this column, or of proposed_action, separately.
     cluster_by
         Keep one case for each value of this column, such as a card or a ring.
+    missing_at_random
+        Leave out cases with no outcome, since chance alone decided which have one. Otherwise they
+        count as wrong.
     measure
         Divide wrong acts by all acts, or by all cases.
     recipe
@@ -77,13 +82,20 @@ def learn(
             fields=[field for field in (segment_by, cluster_by) if field],
             actions=actions or (),
             encoding=encoding,
-            times=False,
+            times="if readable",
             progress=lambda rows: doing(f"Reading {history}: {rows:,} cases"),
         )
         doing(f"Testing settings on {len(cases):,} cases")
-        run = policy_run(
-            cases, target, recipe=steps, seed=seed, segment_by=segment_by, cluster_by=cluster_by
+        learn_for = partial(
+            policy_run,
+            cases,
+            recipe=steps,
+            seed=seed,
+            segment_by=segment_by,
+            cluster_by=cluster_by,
+            missing_at_random=missing_at_random,
         )
+        run = learn_for(target)
         saving = run.policy.certified or _holds_nothing_of_value(output)
         if saving:
             run.policy.save(output)
@@ -91,7 +103,8 @@ def learn(
             from grounded_decision.explain.reports.learning import learning_report
 
             doing(f"Drawing {report}")
-            write_atomically(report, learning_report(run, cases.cases, history.name).encode())
+            page = learning_report(run, cases.cases, history.name, learn_for)
+            write_atomically(report, page.encode())
 
     notes = [f"Wrote {output}." if saving else f"Nothing was certified, so {output} is unchanged."]
     print(*notes, *([f"Wrote {report}."] if report else []), sep="\n", file=sys.stderr)

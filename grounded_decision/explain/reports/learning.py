@@ -1,11 +1,17 @@
 """The report on one run of the learner."""
 
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from grounded_decision.cases.table import Bools, Cases
+from grounded_decision.errors import UserError
 from grounded_decision.explain import certificate
+from grounded_decision.explain.certificate import share_of_cases
 from grounded_decision.explain.reports import learning_charts
 from grounded_decision.explain.reports.charts import chart
 from grounded_decision.explain.reports.page import (
@@ -25,8 +31,10 @@ from grounded_decision.gate import Gate
 from grounded_decision.learn.run import LearningRun
 from grounded_decision.learn.segments import PolicyRun
 from grounded_decision.policy.params import LearnedParameters
+from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.target import RiskTarget
 from grounded_decision.reasons import Reason
-from grounded_decision.wording import exact_percent
+from grounded_decision.wording import exact_percent, moment, percent
 
 _MEANINGS = {
     Reason.UNUSUAL_CASE: "The score is too doubtful",
@@ -40,8 +48,10 @@ _MEANINGS = {
 }
 
 
-def learning_report(run: PolicyRun, cases: Cases, source: str) -> str:
-    """One HTML page. `cases` are those learned from, and `source` names their file."""
+def learning_report(
+    run: PolicyRun, cases: Cases, source: str, learn: Callable[[RiskTarget], PolicyRun]
+) -> str:
+    """One HTML page on `cases`, from the file `source`. `learn` repeats the run for a target."""
     policy, gate = run.policy, Gate(run.policy)
     acts = gate.reasons(cases) == 0
     certified = sum(learned.certified for learned in policy.segments.values())
@@ -49,19 +59,25 @@ def learning_report(run: PolicyRun, cases: Cases, source: str) -> str:
     blocks = [
         banner("good" if policy.certified else "bad", certificate.headline(policy), assumptions),
         tiles(
-            (f"{acts.mean():.1%}", "of this history would be acted on"),
+            (share_of_cases(acts.mean()), "of this history would be acted on"),
             (exact_percent(policy.target.max_risk), "highest error rate allowed"),
             (exact_percent(policy.target.confidence), "confidence"),
             (f"{len(cases):,}", "cases in the history"),
             *[(f"{certified} of {len(run.runs)}", "segments certified")] * bool(policy.segment_by),
         ),
     ]
+    periods = [learned.period for learned in policy.segments.values() if learned.period]
+    first_ms = min((period.first_ms for period in periods), default=0)
+    last_ms = max((period.last_ms for period in periods), default=0)
+    dates = f" · {moment(first_ms)[:10]} to {moment(last_ms)[:10]}" if periods else ""
+    targets = _other_targets(policy, cases, learn, days=(last_ms - first_ms) / 86_400_000)
     general = [*certificate.unknown_segments(policy), *certificate.small_print(policy)]
     if policy.segment_by is None:
         learned = policy.segments[""]
         facts = bullets([*certificate.facts(learned), *general])
         blocks += _warnings(learned)
         blocks.append(section("What it does", _rule(learned, gate, cases)))
+        blocks.append(targets)
         blocks.append(section("How it was tested", _charts(run.runs[""]), facts))
     else:
         segments, rows, sections = gate.segments(cases), [], []
@@ -73,8 +89,37 @@ def learning_report(run: PolicyRun, cases: Cases, source: str) -> str:
             sections.append(section(title, *_warnings(learned), rule, *tests))
         header = (policy.segment_by, "Result", "Cases", "Acted on", "Test errors (optimistic)")
         overview = table(header, rows, text_columns=2)
-        blocks += [section("Segments", overview, bullets(general)), *sections]
-    return page("Certificate report", f"{source} · {policy.fingerprint}", *blocks)
+        blocks += [section("Segments", overview, bullets(general)), targets, *sections]
+    return page("Certificate report", f"{source}{dates} · {policy.fingerprint}", *blocks)
+
+
+def _other_targets(
+    policy: Policy, cases: Cases, learn: Callable[[RiskTarget], PolicyRun], days: float
+) -> Html:
+    own = policy.target.max_risk
+    decade = math.floor(math.log10(own))
+    steps = [float(f"{m}e{power}") for power in range(decade - 1, decade + 2) for m in (1, 2, 5)]
+    nearby = [*[s for s in steps if s < own][-2:], own, *[s for s in steps if s > own][:2]]
+    rows = []
+    for risk in nearby:
+        # Not every round number is a target that can be learned for.
+        with suppress(UserError):
+            other = policy if risk == own else learn(replace(policy.target, max_risk=risk)).policy
+            held = int(np.count_nonzero(Gate(other).reasons(cases)))
+            status = "certified above" if risk == own and policy.certified else "not certified"
+            share = held / len(cases)
+            daily = [f"{held / days:,.0f}"] if days >= 1 else []
+            rows.append((exact_percent(risk), status, bar(share), share_of_cases(share), *daily))
+    header = ("Target", "", "", "Held", *["Held a day"] * (days >= 1))
+    return section(
+        "What other targets would hold",
+        paragraph(
+            "Use this to pick a target that your reviewers can staff. The other rows are not "
+            "certified: each is one more look at the same history, with its own chance of being "
+            "wrong. Learn once for the target that you pick, from newer cases if you have them."
+        ),
+        table(header, rows, text_columns=3),
+    )
 
 
 def _warnings(learned: LearnedParameters) -> list[Html]:
@@ -93,7 +138,7 @@ def _rule(learned: LearnedParameters, gate: Gate, cases: Cases) -> Html:
 
 def _holds(gate: Gate, cases: Cases) -> Html:
     def row(name: str, meaning: str, count: int) -> tuple[str, ...]:
-        return name, meaning, bar(count / len(cases)), f"{count / len(cases):.1%}"
+        return name, meaning, bar(count / len(cases)), share_of_cases(count / len(cases))
 
     held = sorted(gate.held_by_reason(cases).items(), key=lambda item: -item[1])
     rows = [row(reason, _MEANINGS[reason], count) for reason, count in held]
@@ -114,8 +159,10 @@ def _summary(name: str, learned: LearnedParameters, acts: Bools) -> tuple[str, .
         name or "(no value)",
         "certified" if learned.certified else "not certified, all held",
         f"{len(acts):,}",
-        f"{acts.mean():.1%}",
-        f"{tested.errors:,} of {trials:,} ({tested.errors / trials:.1%})" if tested.acts else "",
+        share_of_cases(acts.mean()),
+        f"{tested.errors:,} of {trials:,} ({percent(tested.errors / trials)})"
+        if tested.acts
+        else "",
     )
 
 
@@ -134,7 +181,7 @@ def _charts(run: LearningRun) -> Html:
     trade_off = chart(
         "Act rate against error rate",
         "Each point is a setting, counted on the test cases. The choice is the certified one that "
-        "acts most, so its own rate here is optimistic.",
+        "acts most, unless errors rose, so its own rate here is optimistic.",
         partial(learning_charts.draw_trade_off, run),
     )
     return side_by_side(tests, trade_off)

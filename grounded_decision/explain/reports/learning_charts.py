@@ -10,8 +10,8 @@ from grounded_decision.cases.table import Bools, Floats
 from grounded_decision.explain.reports.charts import BLUE, GREY, INK, ORANGE, RED, percent_ticks
 from grounded_decision.learn.run import LearningRun
 
-# The p-value axis ends this many powers of ten below the pass level, so that both stay legible.
-_DECADES_BELOW_LEVEL = 8
+# The p-value axis ends this many powers of ten below the lowest level, so that both stay legible.
+_DECADES_BELOW_LEVEL = 6
 # Past this many points, one is drawn for each cell of a grid, which keeps the page small.
 _MOST_POINTS = 300
 _CELLS = 70
@@ -25,7 +25,7 @@ def draw_tests(run: LearningRun, axes: Axes) -> None:
     order = np.argsort(log_p, kind="stable") if is_unordered else np.arange(len(log_p))
     log_p, levels, passed = log_p[order], tests.levels[order], tests.certified[order]
     tested = levels > 0
-    floor = math.floor(math.log10(run.significance_per_test)) - _DECADES_BELOW_LEVEL
+    floor = math.floor(math.log10(levels[tested].min())) - _DECADES_BELOW_LEVEL
     places, heights = np.arange(1.0, len(log_p) + 1), np.maximum(log_p, floor)
 
     axes.set(
@@ -41,7 +41,7 @@ def draw_tests(run: LearningRun, axes: Axes) -> None:
     _choice(axes, places[chosen], heights[chosen])
     steps = np.log10(levels[tested])
     line = np.r_[0, places[tested], len(places) + 1], np.r_[steps[0], steps, steps[-1]]
-    axes.plot(*line, "--", color=INK, linewidth=1, label=f"level {run.significance_per_test:.2g}")
+    axes.plot(*line, "--", color=INK, linewidth=1, label="level")
 
     def power(exponent: float, _: int) -> str:
         value = f"{10.0**exponent:g}" if exponent > -4 else f"1e{exponent:.0f}"

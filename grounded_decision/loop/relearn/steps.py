@@ -1,13 +1,13 @@
 """The re-learning job: select the sample, log the start, learn, and log the result."""
 
-import math
 from dataclasses import replace
 
 import msgspec
 
-from grounded_decision.cases.table import History, Ints
+from grounded_decision.cases.table import History
 from grounded_decision.errors import UserError
 from grounded_decision.gate import Gate
+from grounded_decision.learn.labels import uneven_labels
 from grounded_decision.learn.segments import learn_segment
 from grounded_decision.loop.control.options import unknown_clusters
 from grounded_decision.loop.control.state import ControlState
@@ -67,7 +67,7 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
     if history is None:
         detail = "none of its settled cases could be read. Check their topic's retention."
         return msgspec.structs.replace(ended, failure="abandoned", detail=detail)
-    if attempt.settings.missing_at_random and (uneven := _uneven_labels(sample.coverage)):
+    if attempt.settings.missing_at_random and (uneven := uneven_labels(sample.coverage)):
         return msgspec.structs.replace(ended, failure="refused", detail=uneven)
     try:
         learned = learn_segment(
@@ -146,22 +146,3 @@ def finished_record(
 
 def _act_rate(learned: LearnedParameters, history: History) -> float:
     return float((Gate(Policy.of(learned)).reasons(history.cases) == 0).mean())
-
-
-def _uneven_labels(coverage: Ints) -> str | None:
-    """Leaving out unlabelled cases then tilts the sample towards acts or towards holds."""
-    held, acted = coverage.sum(axis=1).tolist()
-    if not held or not acted:
-        return None
-    held_rate, acted_rate = coverage[0, 1] / held, coverage[1, 1] / acted
-    pooled = coverage[:, 1].sum() / (held + acted)
-    noise = math.sqrt(pooled * (1 - pooled) * (1 / held + 1 / acted))
-    # Beyond chance, and large enough to matter: a twentieth of the higher rate.
-    differ = abs(held_rate - acted_rate) > max(3 * noise, max(held_rate, acted_rate) / 20)
-    # However few the held cases, without a label on any they would pass for being like the rest.
-    if not differ and held_rate > 0:
-        return None
-    return (
-        f"{percent(acted_rate)} of acted cases get an outcome but {percent(held_rate)} of held "
-        "ones, so outcomes are not missing at random."
-    )

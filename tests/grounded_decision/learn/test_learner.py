@@ -129,14 +129,15 @@ def test_grid_scores_and_order_never_see_an_outcome_of_the_risk_part(recipe):
     assert (first.candidates.order == second.candidates.order).all()
 
 
-def test_wide_pools_scores_and_only_ever_loosens():
+def test_wide_pools_scores_and_tests_from_strict_to_loose():
     history = draw(5_000)
     run = policy_run(history, TARGET).runs[""]
     learned = run.learned
     assert learned.split_sizes == {"calibration": 1_000, "risk": 4_000, "holdout": 0}
     assert learned.calibration_scores["allow"] == learned.calibration_scores["block"]
-    assert learned.grid.shape == (9, 5, 1, 98, 6)
-    assert (np.diff(run.candidates.acts[run.candidates.tests.indices]) > -200).all()
+    assert learned.grid.shape == (9, 5, 1, 142, 6)
+    # But for the step from one of its two chains to the other.
+    assert (np.diff(run.candidates.acts[run.candidates.tests.indices]) < -200).sum() <= 1
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(-3.5, 2.2), (-2.6, 1.0)])
@@ -153,6 +154,22 @@ def test_errors_behind_a_cliff_do_not_make_the_first_candidate_too_strict():
     target = RiskTarget(0.05, confidence=0.995)
     policies = [learn_policy(draw(1_000, seed, population), target) for seed in range(100)]
     assert sum(policy.certified for policy in policies) >= 80  # a single slope gives 62
+
+
+@pytest.mark.parametrize(
+    ("population", "count", "calibration"),
+    [
+        (score_only(-4, 1, size=500), 300, 60),
+        (score_only(-4, 1, size=500), 1_500, 100),
+        (score_only(-4, 1, size=500), 10_000, 500),
+        (with_graph(0.5), 10_000, 1_000),
+    ],
+)
+def test_wide_sets_aside_less_for_cutoffs_alone_or_when_errors_abound(
+    population, count, calibration
+):
+    learned = learn_policy(draw(count, population=population), TARGET).segments[""]
+    assert learned.split_sizes["calibration"] == calibration
 
 
 def test_checks_without_inputs_are_switched_off():
@@ -206,8 +223,8 @@ def test_a_sound_history_gets_no_warning():
 def test_the_history_that_a_warning_asks_for_suffices():
     learned = learn_parameters(flawless(100), TARGET)
     assert learned.minimum_risk_cases_needed == 59
-    assert "Too little history" in learned.warnings[0] and "118 cases" in learned.warnings[0]
-    assert learn_parameters(flawless(118), TARGET).certified
+    assert "Too little history" in learned.warnings[0] and "117 cases" in learned.warnings[0]
+    assert learn_parameters(flawless(117), TARGET).certified
 
 
 ROWS = np.arange(1_000)

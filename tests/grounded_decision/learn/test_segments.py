@@ -111,8 +111,7 @@ def test_a_prior_lends_neither_its_actions_nor_cases_of_the_tested_clusters():
 )
 def test_a_stretch_hands_on_its_level_only_if_all_of_it_passed(p_values, certified):
     tests = fixed_sequence(
-        [np.array([0, 1]), np.array([2, 3])],
-        Fraction(1, 20),
+        [(np.array([0, 1]), Fraction(1, 40)), (np.array([2, 3]), Fraction(1, 40))],
         lambda rows, level: np.array(p_values)[rows] <= float(level),
     )
     assert tests.indices[tests.certified].tolist() == certified

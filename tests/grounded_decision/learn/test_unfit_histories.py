@@ -77,8 +77,7 @@ def test_a_vanishing_target_is_refused(shares):
         RiskTarget(*shares)
 
 
-@pytest.mark.parametrize(("line", "named"), [(None, "p_threshold"), (0.1234567, "0.1234567")])
-def test_the_rule_says_that_a_case_on_its_line_is_held_at_prefactor_0(line, named):
+def test_the_rule_says_that_a_case_on_a_learned_line_is_held_at_prefactor_0():
     learned = learn_policy(HISTORY, TARGET).segments[""]
-    learned = replace(learned, operational_fk_prefactor=0.0, decision_line=line)
-    assert f"  - p_hat, if given, is not exactly {named}" in learned.explain()
+    learned = replace(learned, operational_fk_prefactor=0.0, decision_line=0.1234567)
+    assert "  - p_hat, if given, is not exactly 0.1234567" in learned.explain()

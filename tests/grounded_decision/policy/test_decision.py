@@ -110,7 +110,8 @@ def test_limits_out_of_range_are_refused_by_name(change):
 def test_deciding_and_exact_statistics_need_no_numpy():
     program = (
         "import sys, grounded_decision, grounded_decision.learn.statistics;"
-        "from grounded_decision.learn import Policy, RiskMonitor, upper_confidence_bound;"
+        "from grounded_decision.learn import Policy, RiskTarget, upper_confidence_bound;"
+        "import grounded_decision.explain.certificate;"
         "sys.exit('numpy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -1,13 +1,15 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from grounded_decision.cases.table import UNKNOWN
+from grounded_decision.cases.table import UNKNOWN, strings
 from grounded_decision.history import write_history
 from grounded_decision.learn import RiskTarget
 from grounded_decision.learn.segments import learn_policy
 from grounded_decision.policy.policy import Policy
 from grounded_decision.simulate import simulate
+from tests.support.ordinary import DOUBLES, spot_checked
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +87,16 @@ def test_a_refused_run_writes_nothing(cli, options, message):
     assert status == 1
     assert message in err
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"h.csv": before}
+
+
+def test_spot_checks_and_the_times_reach_the_learner(cli):
+    history = spot_checked(replace(DOUBLES, cases=40_000).draw(0))
+    ids = strings([f"case-{number}" for number in range(len(history))])
+    write_history(replace(history, cases=replace(history.cases, case_ids=ids)), Path("s.parquet"))
+    assert cli("learn s.parquet --max-risk 5%").status == 2
+    status, out, _ = cli("learn s.parquet --max-risk 5% --missing-at-random")
+    assert status == 0
+    assert "which have no outcome" in out and "rests on the stretch since" in out
 
 
 def test_long_work_shows_progress(cli, monkeypatch):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from html.parser import HTMLParser
 
 import numpy as np
@@ -6,14 +7,16 @@ import pytest
 from matplotlib.figure import Figure
 
 from grounded_decision.cases.table import Categories
+from grounded_decision.explain.certificate import share_of_cases
 from grounded_decision.explain.reports.charts import chart
 from grounded_decision.explain.reports.learning import learning_report
 from grounded_decision.explain.reports.learning_charts import draw_tests, draw_trade_off
 from grounded_decision.gate import Gate
 from grounded_decision.learn import RiskTarget
 from grounded_decision.learn.recipe import WIDE
-from grounded_decision.learn.segments import policy_run
+from grounded_decision.learn.segments import learn_policy, policy_run
 from grounded_decision.simulate import simulate
+from tests.support.ordinary import STEADY
 
 HISTORY = simulate(3000)
 MARKUP = "<script>alert(1)</script> $\\oops$ &amp;"
@@ -43,21 +46,34 @@ def drawn(draw, run):
 def test_the_page_has_the_whole_certificate_and_needs_no_network(cases, max_risk):
     history = HISTORY.take(slice(cases))
     run = policy_run(history, RiskTarget(max_risk))
-    page = Page(learning_report(run, history.cases, "h.csv"))
+    page = Page(learning_report(run, history.cases, "h.csv", partial(policy_run, history)))
     for line in run.policy.explain():
         assert line.strip().removeprefix("- ").removeprefix("Warning: ") in page.text
     for reason, count in Gate(run.policy).held_by_reason(history.cases).items():
         assert reason in page.text
-        assert f"{count / cases:.1%}" in page.text
+        assert share_of_cases(count / cases) in page.text
     assert "svg" in page.tags
     assert all(link.startswith(("#", "data:")) for link in page.links)
+
+
+def test_the_page_gives_the_dates_and_what_other_targets_would_hold():
+    history = STEADY.draw(0)
+    run = policy_run(history, RiskTarget(0.05))
+    page = Page(learning_report(run, history.cases, "h.csv", partial(policy_run, history)))
+    assert "h.csv · 2024-10-04 to 2024-11-28" in page.text
+    for risk in (0.01, 0.02, 0.05, 0.1, 0.2):
+        held = np.count_nonzero(
+            Gate(learn_policy(history, RiskTarget(risk))).reasons(history.cases)
+        )
+        status = "certified above" if risk == 0.05 else "not certified"
+        assert f"{risk:.0%}{status}{share_of_cases(held / 20_000)}{held / 56:.0f}" in page.text
 
 
 def test_every_segment_is_shown_and_its_name_stays_text():
     names = Categories.of([MARKUP] * 2000 + [""] * 990 + ["thin"] * 10)
     history = replace(HISTORY, cases=replace(HISTORY.cases, fields={"<b>": names}))
     run = policy_run(history, RiskTarget(0.05), segment_by="<b>")
-    page = Page(learning_report(run, history.cases, MARKUP))
+    page = Page(learning_report(run, history.cases, MARKUP, lambda target: run))
     assert "script" not in page.tags
     assert "2 of 3segments certified" in page.text
     for title in ("with no value: certified", f"{MARKUP!r}: certified", "'thin': not certified"):
@@ -75,7 +91,7 @@ def test_the_charts_show_the_runs_own_numbers(procedure):
     run = policy_run(HISTORY, RiskTarget(0.05), recipe=replace(WIDE, procedure=procedure)).runs[""]
     chosen, tests = run.candidates[run.chosen], drawn(draw_tests, run)
     levels = 10 ** tests["level"][:, 1]
-    assert levels[0] == pytest.approx(run.significance_per_test)
+    assert levels[0] == pytest.approx(run.candidates.tests.levels[0])
     assert 10 ** tests["chosen"][0, 1] == pytest.approx(chosen.p_value)
     assert (10 ** tests["passed"][:, 1] <= levels.max()).all()
     assert (10 ** tests["failed"][:, 1] > levels.min()).all()

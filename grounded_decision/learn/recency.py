@@ -1,0 +1,81 @@
+"""Whether errors rose towards a history's end, and from when.
+
+What is found here only ever picks a stricter one of the settings that are already certified, so it
+may look at any outcome, and its approximations cannot cost the guarantee.
+"""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from grounded_decision.cases.table import Bools, Floats, Ints
+
+_BINS = 128
+# The newest half of the trials, and ever shorter stretches down to one bin.
+_SHARES = 2 ** -np.arange(1, 7.5, 0.5)
+# How often a steady history may be taken for a rising one: by its trend, and by its stretches.
+# A short stretch gets less of that, since a certificate that rests on it loses more.
+_TREND_ODDS = -NormalDist().inv_cdf(0.006)
+_STRETCH_ODDS = np.array([-NormalDist().inv_cdf(0.004 * s / _SHARES.sum()) for s in _SHARES])
+# Once there is a rise, a stretch this long is judged by its rate, without proving one of its own.
+_LONG = 1 / 8
+# Ups and downs are measured on blocks of up to this many bins. Chance explains some excess.
+_WIDEST_BLOCK, _SCATTER_BY_CHANCE = 8, 1.3
+
+
+def start_of_rise(times_ms: Ints, wrong: Bools) -> int | None:
+    """When the worst of the newest stretches begins, or None if the trials show no rise."""
+    if wrong.all() or not wrong.any():
+        return None
+    # Cases of one moment share a bin: their order in the file says nothing of time.
+    starts = np.unique(np.sort(times_ms)[np.arange(_BINS) * len(times_ms) // _BINS])
+    ages = len(starts) - np.searchsorted(starts, times_ms, "right")
+    trials, errors = np.array([np.bincount(ages), np.bincount(ages, wrong)], np.float64)
+    newest, newest_errors = trials.cumsum(), errors.cumsum()
+    widths = np.searchsorted(newest, np.floor(_SHARES * len(wrong)) - 1) + 1
+    if not (proper := widths < len(starts)).any():
+        return None
+
+    widths = widths[proper]
+    odds = np.array([_stretch_odds(trials, errors, width) for width in widths])
+    risen = odds > _STRETCH_ODDS[proper]
+    if not risen.any() and _trend_odds(trials, errors) <= _TREND_ODDS:
+        return None
+    rates = newest_errors[widths - 1] / newest[widths - 1]
+    worst = np.argmax(rates * (risen | (_SHARES[proper] >= _LONG)))
+    return int(starts[-widths[worst]]) if odds[worst] > 0 else None
+
+
+def _stretch_odds(trials: Floats, errors: Floats, width: int) -> float:
+    """By how many standard errors the newest bins are worse: the likelihood ratio's signed root."""
+    seen = np.add.reduceat([errors, trials - errors], [0, width], axis=1)
+    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum()
+    deviance = 2 * (seen * np.log(np.where(seen > 0, seen / expected, 1))).sum()
+    scatter = _scatter(trials[width:], errors[width:], min(width, _WIDEST_BLOCK))
+    return float(np.copysign(np.sqrt(abs(deviance) / scatter), seen[0, 0] - expected[0, 0]))
+
+
+def _trend_odds(trials: Floats, errors: Floats) -> float:
+    """Likewise for a steady climb: the Cochran-Armitage test on the trials' places in time."""
+    rate = errors.sum() / trials.sum()
+    newness = trials.sum() / 2 - (trials.cumsum() - trials / 2)
+    variance = rate * (1 - rate) * (trials * newness**2).sum()
+    scatter = _scatter(trials, errors, _WIDEST_BLOCK)
+    return float((errors * newness).sum() / np.sqrt(variance * scatter))
+
+
+def _scatter(trials: Floats, errors: Floats, width: int) -> float:
+    """How many times more the blocks' rates vary about a straight line than chance makes them.
+
+    A history with bad weekends has not got worse just because it ends on one.
+    """
+    # With few distinct times there are few bins, and each is long already.
+    width = max(min(width, len(trials) // 6), 1)
+    trials, errors = np.add.reduceat([trials, errors], np.arange(0, len(trials), width), axis=1)
+    rate = errors.sum() / trials.sum()
+    if len(trials) < 4 or not 0 < rate < 1:
+        return 1.0
+    place = trials.sum() / 2 - (trials.cumsum() - trials / 2)
+    excess = errors - rate * trials
+    pearson = (excess**2 / trials).sum() - (excess * place).sum() ** 2 / (trials * place**2).sum()
+    return max(float(pearson / (rate * (1 - rate) * (len(trials) - 2))) / _SCATTER_BY_CHANCE, 1.0)
