@@ -22,6 +22,7 @@ class Reason(StrEnum):
     OPERATOR_HOLD = "operator_hold"
     UNKNOWN_SEGMENT = "unknown_segment"
     UNCERTIFIED_SEGMENT = "uncertified_segment"
+    ERROR_BUDGET = "error_budget"
 
 
 BIT = {reason: 1 << position for position, reason in enumerate(Reason)}

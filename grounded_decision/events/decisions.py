@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from grounded_decision.cases.table import (
     Bools,
     Cases,
+    Floats,
 )
 from grounded_decision.events.evidence import Evidence, evidence_of
 from grounded_decision.events.records import encode_event
@@ -27,6 +28,8 @@ class DecisionEvent(msgspec.Struct, omit_defaults=True, gc=False):
     decided_at_ms: int
     evidence: Evidence
     audit: bool = False
+    cutoff: float | None = None
+    probe: bool = False
 
 
 def encode_decisions(
@@ -37,6 +40,8 @@ def encode_decisions(
     *,
     evidence: Iterable[Evidence] | None = None,
     audit: Bools | None = None,
+    cutoffs: Floats | None = None,
+    probes: Bools | None = None,
 ) -> list[bytes]:
     """One decision event for each case. Pass `evidence` if it is at hand, to save rebuilding it."""
     masks = reasons.tolist()
@@ -52,5 +57,7 @@ def encode_decisions(
         repeat(decided_at_ms),
         evidence_of(cases) if evidence is None else evidence,
         repeat(False) if audit is None else audit.tolist(),
+        repeat(None) if cutoffs is None else np.ma.masked_invalid(cutoffs).tolist(),
+        repeat(False) if probes is None else probes.tolist(),
     )
     return _encode_lines(decisions).split(b"\n")[:-1]

@@ -124,7 +124,7 @@ def _on_holding(control: ControlState, segment: Segment) -> list[str]:
             f"Held by {hold.by} since {moment(hold.at_ms)}{note}. `resume` lifts the hold."
         )
     if segment.alarm and settings and target:
-        effect = "Holding" if settings.on_alarm == "hold" else "Alarm, with --on-alarm continue"
+        effect = "Holding" if segment.alarm_holds else "Alarm, with --on-alarm continue"
         notes.append(
             f"{effect}: at {moment(segment.alarm.at_ms)} the error rate was shown to be at least "
             f"{percent(segment.alarm.lower_bound)}, against a target of "

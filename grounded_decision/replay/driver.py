@@ -135,7 +135,9 @@ class _Loop:
 
     def decide(self, start: int, end: int) -> None:
         history, rows = self._schedule.history, slice(start, end)
-        decided = self._decider.decide(history.cases.take(rows), history.timestamp_ms[rows])
+        times = history.timestamp_ms[rows]
+        cutoffs = self.monitor.cutoffs(int(times[0]))
+        decided = self._decider.decide(history.cases.take(rows), times, cutoffs=cutoffs)
         entries = decided.entries
         self._ledger.append(entries)
         self._ids[rows] = entries.case_ids

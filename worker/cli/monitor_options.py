@@ -13,6 +13,7 @@ MILLISECOND = timedelta(milliseconds=1)
 
 TARGET = Parameter(group=Group.create_ordered("Target"))
 OUTCOMES = Parameter(group=Group.create_ordered("Outcomes"), negative=())
+STEERING = Parameter(group=Group.create_ordered("Steering"))
 ALARM = Parameter(group=Group.create_ordered("Alarm"))
 REPAIR = Parameter(group=Group.create_ordered("Re-learning"))
 
@@ -41,6 +42,16 @@ class MonitorOptions:
     errors_may_reverse: Annotated[bool, OUTCOMES] = False
     """Alarm on settled outcomes only, since a reported error may be withdrawn."""
 
+    steer: Annotated[Literal["tighten", "both", "off"], STEERING] = "off"
+    """Keep an error budget, and hold just enough more than the params do. `both` also spends a
+    surplus on scores beyond their cut-off. The result is measured, not proved."""
+
+    budget_period: Annotated[Duration, STEERING] = timedelta(days=30)
+    """About how long a debt of errors takes to repay, and how long a surplus is kept."""
+
+    max_hold_rate: Annotated[Share | None, STEERING] = None
+    """The share of cases that reviewers can take. Steering never takes holds past it."""
+
     false_alarm_every: Annotated[Duration, ALARM] = 10 * YEAR_MS * MILLISECOND
     """The false-alarm budget: the chance of one within a time t is at most t over this."""
 
@@ -53,8 +64,8 @@ class MonitorOptions:
     cluster_size: Annotated[int, ALARM] = 1
     """The most cases that can share one outcome. Re-learning then needs --cluster-by params."""
 
-    on_alarm: Annotated[Literal["hold", "continue"], ALARM] = "hold"
-    """Whether an alarm holds every case of its segment."""
+    on_alarm: Annotated[Literal["hold", "continue"] | None, ALARM] = None
+    """Whether an alarm holds every case of its segment. Default: only under --steer off."""
 
     relearn: Annotated[Literal["on", "off"], REPAIR] = "on"
     """Whether an alarm, or a start without certified params, starts re-learning."""
@@ -80,6 +91,9 @@ class MonitorOptions:
             alarm=self.alarm,
             window=self.window,
             cluster_size=self.cluster_size,
+            steer=self.steer,
+            budget_period_ms=self.budget_period // MILLISECOND,
+            max_hold_rate=self.max_hold_rate,
             on_alarm=self.on_alarm,
             relearn=self.relearn == "on",
             relearn_every_ms=None if every is None else every // MILLISECOND,

@@ -60,7 +60,8 @@ class DecideRole(Role):
         sent_at_ms = np.array([record.timestamp for record in records], np.int64)[read.positions]
         max_age_ms = self.config.max_evidence_age_ms
         stale = None if max_age_ms is None else decided_at_ms - sent_at_ms > max_age_ms
-        decided = self._decider.decide(read.cases, decided_at_ms, stale)
+        cutoffs = self.context.cutoffs.in_force(decided_at_ms) if self.context.cutoffs else None
+        decided = self._decider.decide(read.cases, decided_at_ms, stale, cutoffs)
         decisions = encode_decisions(
             read.cases,
             decided.reasons,
@@ -68,6 +69,8 @@ class DecideRole(Role):
             decided_at_ms,
             evidence=read.evidence,
             audit=decided.audit,
+            cutoffs=decided.steered.cutoffs,
+            probes=decided.steered.probes,
         )
         decisions = inputs.passed_through(decisions, read.positions)
         headers = inputs.copied_headers(read.positions)

@@ -9,7 +9,7 @@ from aiokafka import TopicPartition
 
 from grounded_decision.explain.status import explained
 from grounded_decision.loop.monitor.monitor import Monitor
-from grounded_decision.loop.records.control import Alarm
+from grounded_decision.loop.records.control import Alarm, Repaid
 from grounded_decision.loop.records.counts import (
     COUNTS_RECORDS,
     CountsRecord,
@@ -21,11 +21,13 @@ from grounded_decision.loop.records.counts import (
     Snapshot,
     from_rows,
 )
+from grounded_decision.loop.records.cutoffs import CUTOFFS, Cutoffs
 from worker.kafka.client.batch import Batch
 from worker.monitor.jobs import Jobs
 from worker.runtime.clock import now_ms
 from worker.runtime.positions import Position
 from worker.runtime.role import Commit, Context, Role, not_ready
+from worker.topics.cutoffs import KEY, REPEAT_EVERY_MS
 from worker.topics.junk import without_junk
 from worker.topics.status import RoleReport
 
@@ -48,6 +50,7 @@ class MonitorRole(Role):
         # The keys on the topic that no snapshot has replaced yet, by cohort.
         self._keys: defaultdict[int, set[bytes]] = defaultdict(set)
         self._snapshot_at = 0.0
+        self._sent = Cutoffs(0, {})
 
     async def take_over(
         self, committed: Mapping[TopicPartition, Position]
@@ -76,15 +79,19 @@ class MonitorRole(Role):
             control = self.context.control
             await control.reach(self._update(monitor, records))
             commit.control_records = monitor.step(control.state, now_ms())
+            self._add_cutoffs(monitor, commit)
             if time.monotonic() - self._snapshot_at > _SNAPSHOT_EVERY_S:
                 self._add_snapshot(monitor, commit, batch.ends[self._partition])
         return commit
 
     def committed(self, commit: Commit) -> None:
         for record in commit.control_records:
+            name = getattr(record, "segment", "")
+            where = f" in segment {name!r}" if name else ""
             if isinstance(record, Alarm):
-                where = f" in segment {record.segment!r}" if record.segment else ""
                 log.warning("Alarm%s: the error rate is at least %g.", where, record.lower_bound)
+            elif isinstance(record, Repaid):
+                log.info("The errors behind the alarm%s are repaid, so it clears.", where)
         if self._monitor is not None:
             self._jobs.start_next(self._monitor.due_attempts(self.context.control.state))
 
@@ -92,6 +99,7 @@ class MonitorRole(Role):
         self._jobs.cancel()
         self._monitor, self._load_until, self._loaded = None, None, {}
         self._keys.clear()
+        self._sent = Cutoffs(0, {})
 
     def complete(self, report: RoleReport) -> RoleReport:
         if self._load_until is not None:
@@ -125,6 +133,13 @@ class MonitorRole(Role):
             monitor.update(partition, counts, progress.get(partition), slices[partition])
             newest = max(newest, int(counts["activation"].max(initial=-1)))
         return newest
+
+    def _add_cutoffs(self, monitor: Monitor, commit: Commit) -> None:
+        newest, sent = monitor.cutoffs(now_ms()), self._sent
+        is_repeat_due = newest.segments and abs(newest.at_ms - sent.at_ms) >= REPEAT_EVERY_MS
+        if newest.segments != sent.segments or is_repeat_due:
+            commit.outbox.add(self.names.cutoffs, 0, CUTOFFS.encode(newest), KEY)
+            self._sent = newest
 
     def _add_snapshot(self, monitor: Monitor, commit: Commit, offset: int) -> None:
         self._snapshot_at, outbox = time.monotonic(), commit.outbox

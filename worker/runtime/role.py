@@ -18,6 +18,7 @@ from worker.kafka.serde.registry import Registry
 from worker.runtime.end_offsets import EndOffsets
 from worker.runtime.positions import Position
 from worker.topics.control import ControlLog
+from worker.topics.cutoffs import CutoffsFollower
 from worker.topics.inputs import Inputs, Topic, read_inputs
 from worker.topics.status import RoleReport
 
@@ -29,6 +30,8 @@ class Context:
     end_offsets: EndOffsets
     admin: AIOKafkaAdminClient
     registry: Registry | None
+    # For the decide role alone.
+    cutoffs: CutoffsFollower | None = None
 
     async def inputs(self, records: list[Any], topic: Topic) -> Inputs:
         return await read_inputs(records, topic, self.control.state.event_shape, self.registry)

@@ -48,7 +48,10 @@ async def supervise(config: WorkerConfig, setup: Setup, host: str, port: int) ->
 
 def _say_what_repair_needs(setup: Setup) -> None:
     settings = setup.settings
-    if "monitor" in setup.roles and settings.relearn:
+    if "monitor" in setup.roles and settings.relearn and settings.alarm_holds():
         window = format_duration(timedelta(milliseconds=settings.outcome_window_ms))
-        held = ", and needs outcomes for held cases too" if settings.on_alarm == "hold" else ""
-        log.info("After an alarm, repair takes at least one outcome window (%s)%s.", window, held)
+        log.info(
+            "After an alarm, repair takes at least one outcome window (%s), "
+            "and needs outcomes for held cases too.",
+            window,
+        )

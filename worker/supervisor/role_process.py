@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import signal
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, BinaryIO, NoReturn
 
 import faust
@@ -28,6 +28,7 @@ from worker.runtime.processes import (
 )
 from worker.runtime.role import Context, Role
 from worker.topics.control import open_control_log
+from worker.topics.cutoffs import open_cutoffs
 from worker.topics.requirements import grants_needed
 from worker.topics.status import REPORT_EVERY_S
 
@@ -75,11 +76,14 @@ async def _serve(name: str, config: WorkerConfig, pipe: BinaryIO) -> NoReturn:
         open_control_log(connection, config.names.control) as control,
         connection.open(connection.admin()) as admin,
         open_reader(connection, POLL_MS) as reader,
+        (
+            open_cutoffs(connection, config.names.cutoffs) if name == "decide" else nullcontext()
+        ) as cutoffs,
     ):
         end_offsets = EndOffsets(control, config.names.inputs(name))
         await end_offsets.confirm_control()
         registry = Registry(config.registry) if config.registry else None
-        role = _role_type(name)(Context(config, control, end_offsets, admin, registry))
+        role = _role_type(name)(Context(config, control, end_offsets, admin, registry, cutoffs))
         batches, terminated = BatchLoop(role, reader), asyncio.Event()
         loop.add_signal_handler(signal.SIGTERM, terminated.set)
         # Batches make many short-lived objects and no cycles, so full collections only cost time.
@@ -93,6 +97,7 @@ async def _serve(name: str, config: WorkerConfig, pipe: BinaryIO) -> NoReturn:
             batches.watch(),
             _keep_reporting(batches, pipe),
             connection.watch_logins(),
+            *([cutoffs.follow()] if cutoffs else []),
         )
         tasks: list[asyncio.Future[Any]] = [batches.failure, *map(asyncio.create_task, work)]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

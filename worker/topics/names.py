@@ -43,7 +43,8 @@ class Names:
 
     @property
     def internal_topics(self) -> tuple[str, ...]:
-        return self.control, self.ledger, self.counts, self.settled, self.status, self.dead_letters
+        loop = self.control, self.ledger, self.counts, self.cutoffs, self.settled
+        return *loop, self.status, self.dead_letters
 
     @property
     def all_topics(self) -> tuple[str, ...]:
@@ -60,6 +61,10 @@ class Names:
     @property
     def counts(self) -> str:
         return f"{self.app}.counts"
+
+    @property
+    def cutoffs(self) -> str:
+        return f"{self.app}.cutoffs"
 
     @property
     def settled(self) -> str:

@@ -47,6 +47,7 @@ def topics_needed(
         # The join trims the ledger itself, as cohorts settle.
         names.ledger: Need(ledger_partitions, _internal("delete", forever, trimmed), FOREVER, True),
         names.counts: Need(1, counts, exact_partitions=True),
+        names.cutoffs: Need(1, _internal("compact", short), exact_partitions=True),
         names.settled: Need(
             ledger_partitions,
             _internal("delete", _kept(for_audits, past_window)),
@@ -87,7 +88,7 @@ def grants_needed(names: Names, roles: Collection[str], exactly_once: bool = Tru
     writes = {
         "decide": [names.decisions, names.ledger, names.dead_letters],
         "join": [names.ledger, names.counts, names.settled, names.dead_letters],
-        "monitor": [names.control, names.counts],
+        "monitor": [names.control, names.counts, names.cutoffs],
     }
     topics = [*names.all_topics]
     grants = {Grant("topic", topic, "DescribeConfigs") for topic in topics}
@@ -98,6 +99,8 @@ def grants_needed(names: Names, roles: Collection[str], exactly_once: bool = Tru
         grants.add(Grant("group", names.group(role), "Read"))
         if exactly_once:
             grants.add(Grant("transactional-id", f"{names.group(role)}.", "Write"))
+    if "decide" in roles:
+        grants.add(Grant("topic", names.cutoffs, "Read"))
     if "join" in roles:
         grants.add(Grant("topic", names.ledger, "Delete"))
     if "monitor" in roles:

@@ -89,7 +89,7 @@ class Timeline:
         certified = replay.initial and list(replay.initial.segments.values())[self._index].certified
         since = None if certified else 0
         for kind, row in [*self._events, ("promotion", len(self._times))]:
-            if kind == "alarm" and replay.settings.on_alarm == "hold":
+            if kind == "alarm" and replay.settings.alarm_holds():
                 since = row
             elif kind == "promotion" and since is not None:
                 holds.append((since, row))

@@ -1,7 +1,8 @@
 """Folds the control log into the state. Every process does, and all arrive at the same one.
 
 Invariants:
-- Only a promotion or an operator clears an alarm, and only an operator lifts a hold.
+- An alarm that holds is cleared only by a promotion or an operator, and only an operator lifts a
+  hold. One that does not hold also clears when its errors are repaid.
 - In one episode an attempt number is started once, with one sample, and finished once.
 - A monitor record is ignored if an operator's record, or an alarm of its segment, came after the
   offset it was based on.

@@ -12,7 +12,7 @@ LARGEST_SAMPLE = 10**6
 # Attempt k learns from SAMPLE_SIZES[k - 1] cases. The 36th reaches the cap.
 SAMPLE_SIZES = tuple(min(500 * 5**k // 4**k, LARGEST_SAMPLE) for k in range(36))
 
-Cause = Literal["alarm", "cold_start", "operator", "schedule"]
+Cause = Literal["alarm", "cold_start", "operator", "schedule", "spare_budget"]
 
 
 class Phase(StrEnum):
@@ -53,6 +53,10 @@ class Segment:
     # A monitor record based on an offset before this is out of date.
     barrier: int = -1
     alarm: Alarm | None = None
+    # Whether that alarm holds every case.
+    alarm_holds: bool = False
+    # The params whose calibration scores cut the score into rungs.
+    ranked_by: LearnedParameters | None = None
     episode: Episode | None = None
     alarms: int = 0
     promotions: int = 0
@@ -61,6 +65,7 @@ class Segment:
     def start_afresh(self, offset: int, at_ms: int) -> None:
         """Clear the alarm, and leave late errors of earlier decisions out of the next one."""
         self.alarm, self.restart, self.restart_at_ms = None, offset, at_ms
+        self.alarm_holds = False
 
     def due_for_schedule(self, every_ms: int | None, now_ms: int) -> bool:
         episode = self.episode

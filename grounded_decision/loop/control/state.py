@@ -88,7 +88,8 @@ class ControlState:
 
     def needs_params(self, segment: Segment) -> bool:
         """Whether any certified params would be better than those in force."""
-        return segment.alarm is not None or not self.certified(segment.name)
+        is_steered = self.settings and self.settings.steer != "off" and not segment.alarm_holds
+        return bool(segment.alarm and not is_steered) or not self.certified(segment.name)
 
     def operator_hold(self, name: str) -> Hold | None:
         return self.operator_holds.get(None) or self.operator_holds.get(name)
@@ -99,10 +100,9 @@ class ControlState:
 
     def _hold(self, segment: Segment) -> int:
         by_operator = self.newer_format or self.operator_hold(segment.name)
-        by_alarm = segment.alarm and not (self.settings and self.settings.on_alarm == "continue")
         reasons = {
             Reason.OPERATOR_HOLD: by_operator,
-            Reason.RISK_ABOVE_TARGET: by_alarm,
+            Reason.RISK_ABOVE_TARGET: segment.alarm_holds,
             # As between a lower --max-risk and the params that come with it.
             Reason.NO_CERTIFICATE: above_max_risk(self.policy, self.settings),
         }

@@ -43,6 +43,8 @@ def _configure(state: ControlState, record: records.Configure) -> Change:
                 # What was gathered against another target says nothing of this one.
                 segment.restart, segment.restart_at_ms = state.offset, record.at_ms
                 segment.episode = None
+            if segment.alarm:
+                segment.alarm_holds = record.settings.alarm_holds(segment.alarm_holds)
             if not record.settings.relearn and segment.episode:
                 segment.episode = segment.episode if segment.episode.cause == "operator" else None
         _open_repairs(state, record)
@@ -91,7 +93,7 @@ def _replace_policy(
                     state.operator_holds.setdefault(None, hold)
                     del state.operator_holds[name]
         for name, segment in state.segments.items():
-            segment.episode = None
+            segment.episode, segment.ranked_by = None, policy.segments[name]
             before = old.segments.get(name) if old else None
             # Changing one segment's params is no reason to clear another's alarm. With no alarm,
             # the evidence stays: errors may come later than the next params do.
@@ -199,6 +201,7 @@ def _alarm(state: ControlState, record: records.Alarm) -> Change:
 
     def change() -> None:
         segment.alarm, segment.episode = record, None
+        segment.alarm_holds = state.settings is None or state.settings.alarm_holds()
         segment.barrier = state.activation = state.offset
         segment.alarms += 1
         state.alarms += 1
@@ -207,13 +210,33 @@ def _alarm(state: ControlState, record: records.Alarm) -> Change:
     return change
 
 
-def _episode_opened(state: ControlState, record: records.EpisodeOpened) -> Change:
+def _repaid(state: ControlState, record: records.Repaid) -> Change:
     segment = _current(state, record)
-    if not (
-        state.settings and segment.due_for_schedule(state.settings.relearn_every_ms, record.at_ms)
-    ):
+    if segment.alarm is None or segment.alarm_holds:
+        raise NoEffect("there is no alarm that steering can clear")
+
+    def change() -> None:
+        state.activation = state.offset
+        segment.start_afresh(state.offset, record.at_ms)
+
+    return change
+
+
+def _episode_opened(state: ControlState, record: records.EpisodeOpened) -> Change:
+    segment, settings = _current(state, record), state.settings
+    episode = segment.episode
+    if settings is None:
+        cause = None
+    elif record.why == "stale_sample":
+        cause = episode.cause if episode and episode.offset <= record.based_on else None
+    elif record.why == "spare_budget":
+        cause = record.why if settings.relearn and episode is None else None
+    else:
+        is_due = segment.due_for_schedule(settings.relearn_every_ms, record.at_ms)
+        cause = record.why if is_due else None
+    if cause is None:
         raise NoEffect("no episode is due")
-    return lambda: _open(state, segment, record, "schedule")
+    return lambda: _open(state, segment, record, cause)
 
 
 def _attempt_started(state: ControlState, record: records.AttemptStarted) -> Change:
@@ -273,6 +296,9 @@ def _promote(
     """The episode stays open: its later, larger samples may widen what is acted on."""
     state.policy = _with_segment(state, segment.name, learned)
     state.activation, episode.candidate = state.offset, None
+    # The model is the same, so what is known of each rung stays true of the same scores.
+    if _ranks(learned) > 4 * _ranks(segment.ranked_by):
+        segment.ranked_by = learned
     if segment.alarm:
         segment.start_afresh(state.offset, record.at_ms)
     segment.promotions += 1
@@ -287,16 +313,20 @@ def _promote(
     )
 
 
+def _ranks(learned: LearnedParameters | None) -> int:
+    return max(map(len, learned.calibration_scores.values()), default=0) if learned else 0
+
+
 def _open(state: ControlState, segment: Segment, record: records.Record, cause: Cause) -> None:
     segment.episode = Episode(state.offset, record.at_ms, cause)
     state.activation = state.offset
 
 
 def _open_repairs(state: ControlState, record: records.Record) -> None:
-    """Open an episode for each segment that cannot act without one."""
+    """Open an episode for each segment that has alarmed, or cannot act without one."""
     if state.settings and state.settings.relearn and state.target:
         for segment in state.segments.values():
-            if segment.episode is None and state.needs_params(segment):
+            if segment.episode is None and (segment.alarm or state.needs_params(segment)):
                 _open(state, segment, record, "alarm" if segment.alarm else "cold_start")
 
 
@@ -345,6 +375,7 @@ RULES: dict[type[records.Record], Callable[[ControlState, Any], Change]] = {
     records.Relearn: _relearn,
     records.RetireSource: _retire_source,
     records.Alarm: _alarm,
+    records.Repaid: _repaid,
     records.EpisodeOpened: _episode_opened,
     records.AttemptStarted: _attempt_started,
     records.AttemptFinished: _attempt_finished,

@@ -1,7 +1,6 @@
 """The decide role's logic: cases and the control state in, verdicts and ledger entries out."""
 
 from dataclasses import dataclass
-from hashlib import blake2b
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +8,10 @@ from numpy.typing import NDArray
 from grounded_decision.cases.table import Bools, Cases, Ints
 from grounded_decision.gate import Gate, invalid_evidence
 from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.decide.sampling import in_sample
+from grounded_decision.loop.decide.steered import Steered, SteeredGate
 from grounded_decision.loop.records.counts import Kind
+from grounded_decision.loop.records.cutoffs import Cutoffs
 from grounded_decision.loop.records.ledger import ACTION, Decisions, cohort_of
 from grounded_decision.policy.policy import Policy
 from grounded_decision.reasons import BIT, Reason
@@ -23,6 +25,7 @@ class Decided:
     # None unless an audit rate is set.
     audit: Bools | None
     entries: Decisions
+    steered: Steered
 
 
 class Decider:
@@ -32,26 +35,36 @@ class Decider:
         self._control = control
         self._policy: Policy | None = None
         self._gate: Gate | None = None
+        self._steering = SteeredGate(control)
 
     def decide(
-        self, cases: Cases, decided_at_ms: int | Ints, stale: Bools | None = None
+        self,
+        cases: Cases,
+        decided_at_ms: int | Ints,
+        stale: Bools | None = None,
+        cutoffs: Cutoffs | None = None,
     ) -> Decided:
+        """`cutoffs` are the monitor's newest, if it has sent any."""
         control, settings = self._control, self._control.settings
         assert settings is not None
         segments, reasons = self._check(cases)
         invalid = reasons == INVALID
         if stale is not None:
             reasons[stale & ~invalid] |= BIT[Reason.STALE_EVIDENCE]
+        case_ids = list(map(str.encode, cases.case_ids.tolist()))
+        self._steering.follow(cutoffs)
+        steered = self._steering.apply(reasons, cases.column("label_score"), segments, case_ids)
         holds = control.holds()
         if any(holds):
             # The last entry serves segments never seen, which the gate holds anyway.
             imposed = np.array([*holds, 0], np.uint16)[segments]
             reasons = np.where((imposed != 0) & ~invalid, imposed, reasons)
+            if steered.probes is not None:
+                steered.probes[reasons != 0] = False
 
-        case_ids = list(map(str.encode, cases.case_ids.tolist()))
         audit = None
         if settings.audit_rate is not None:
-            audit = in_audit_sample(case_ids, control.audit_key, settings.audit_rate)
+            audit = in_sample(case_ids, control.audit_key, settings.audit_rate)
         acted = reasons == 0
         kinds = np.where(acted, Kind.ACTED, Kind.HELD)
         if settings.silence_means_correct:
@@ -71,9 +84,10 @@ class Decider:
             segment=segments,
             kind=kinds,
             action_class=cases.actions.isin(control.classifier_actions[1:]),
+            rung=steered.rungs,
             evidence=cases.evidence.T,
         )
-        return Decided(reasons, audit, entries)
+        return Decided(reasons, audit, entries, steered)
 
     def _check(self, cases: Cases) -> tuple[NDArray[np.int16], NDArray[np.uint16]]:
         policy = self._control.policy
@@ -84,12 +98,3 @@ class Decider:
             return np.zeros(len(cases), np.int16), reasons.astype(np.uint16)
         segments = self._gate.segments(cases)
         return segments, self._gate.reasons(cases, segments)
-
-
-def in_audit_sample(case_ids: list[bytes], key: str, rate: float) -> Bools:
-    """Keyed, so that nobody who picks case ids can tell which will be audited."""
-    secret = key.encode()[: blake2b.MAX_KEY_SIZE]
-    digests = b"".join(
-        [blake2b(case_id, key=secret, digest_size=4).digest() for case_id in case_ids]
-    )
-    return np.frombuffer(digests, "<u4") < rate * 2**32

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from grounded_decision.cases.table import Ints
 from grounded_decision.loop.control.state import ControlState
@@ -24,7 +25,9 @@ from grounded_decision.loop.monitor.trials import TrialCounter
 from grounded_decision.loop.monitor.uncounted import LateErrors
 from grounded_decision.loop.records.control import Alarm, AnyRecord, EpisodeOpened
 from grounded_decision.loop.records.counts import UNSEEN_SEGMENT, Counts, Progress, SliceCounts
+from grounded_decision.loop.records.cutoffs import Cutoffs
 from grounded_decision.loop.relearn.attempt import Attempt, due_attempt
+from grounded_decision.loop.steer.steering import Steering
 
 
 @dataclass(slots=True)
@@ -42,6 +45,7 @@ class Monitor:
         self._settled = SettledRisk() if snapshot is None else SNAPSHOTS.decode(snapshot)
         self._open = OpenTallies(partitions)
         self._late_errors = LateErrors()
+        self._steering = Steering(self._settled.steering)
         self._progress = [Progress()] * partitions
         self._criteria: RiskCriteria | None = None
         self._followed: int | None = None
@@ -72,6 +76,7 @@ class Monitor:
             for index in np.flatnonzero(np.bincount(numbers - UNSEEN_SEGMENT)).tolist():
                 self._derived.pop(index + UNSEEN_SEGMENT, None)
         self._late_errors.update(partition, slices)
+        self._steering.update(partition, [s for s in slices if s.end > self._settled.through])
         if progress is not None:
             self._progress[partition] = progress
 
@@ -81,6 +86,7 @@ class Monitor:
         if control.settings is None or control.newer_format:
             return []
         self._settle(control, criteria)
+        self._steering.step(control, self._settled.through, self._progress)
         if criteria is None:
             return []
         records: list[AnyRecord] = []
@@ -99,7 +105,12 @@ class Monitor:
                 records.append(
                     EpisodeOpened(at_ms=now_ms, based_on=control.offset, segment=segment.name)
                 )
+            elif record := self._steering.due_record(control, segment, now_ms):
+                records.append(record)
         return records
+
+    def cutoffs(self, now_ms: int) -> Cutoffs:
+        return Cutoffs(now_ms, self._steering.cutoffs)
 
     def due_attempts(self, control: ControlState) -> list[Attempt]:
         """At most one for each segment. One that is running stays listed until it finishes."""
@@ -112,7 +123,8 @@ class Monitor:
                 cases = criteria.counter.learnable(risk.collected.tally)
                 cohorts = (risk.collected.since_cohort, self._settled.through)
                 if attempt := due_attempt(control, segment, cases, cohorts):
-                    due.append(attempt)
+                    least = self._steering.least_act_rate(segment)
+                    due.append(replace(attempt, least_act_rate=least))
         return sorted(due, key=lambda attempt: attempt.logged_fingerprint is None)
 
     def status(self, control: ControlState, now_ms: int) -> Status:
@@ -128,6 +140,7 @@ class Monitor:
             )
             for index, segment in enumerate(control.segments.values())
         ]
+        segments = [replace(each, steering=self._steering.status(each.name)) for each in segments]
         return app_status(control, now_ms, self.totals, self._open.total, health, segments)
 
     def lower_bound(self, control: ControlState, index: int) -> float:
@@ -141,6 +154,7 @@ class Monitor:
 
     def snapshot(self) -> bytes:
         """The settled state. With the counts of later cohorts it restores this monitor."""
+        self._settled.steering = self._steering.remembered()
         return SNAPSHOTS.encode(self._settled)
 
     def _follow(self, control: ControlState) -> RiskCriteria | None:

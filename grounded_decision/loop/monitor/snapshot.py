@@ -10,6 +10,7 @@ from grounded_decision.loop.monitor.tally import COLUMNS
 from grounded_decision.loop.monitor.uncounted import RecentGrowth
 from grounded_decision.loop.records import format_1
 from grounded_decision.loop.records.codec import Codec
+from grounded_decision.loop.steer.law import Remembered
 
 
 @dataclass(slots=True)
@@ -20,6 +21,7 @@ class SettledRisk:
     # One for each segment of the params as they were at this offset.
     segmented_since: int = -1
     segments: list[SegmentRisk] = field(default_factory=list)
+    steering: dict[str, Remembered] = field(default_factory=dict)
 
 
 SNAPSHOTS: Codec[SettledRisk] = Codec(

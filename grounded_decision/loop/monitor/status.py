@@ -7,6 +7,7 @@ import msgspec
 from grounded_decision.loop.control.lifecycle import Cause, Phase
 from grounded_decision.loop.control.state import Refused
 from grounded_decision.loop.control.versions import Version
+from grounded_decision.loop.steer.status import SteeringStatus
 
 # Worst first.
 RiskStatus = Literal["above_target", "insufficient_data", "uncertain", "within_target"]
@@ -89,6 +90,8 @@ class SegmentStatus(msgspec.Struct, frozen=True, kw_only=True):
     # Finished attempts: promoted, candidate, uncertified, no_gain, refused, abandoned, failed.
     attempts: dict[str, int]
     candidate: Version | None
+    # None under --steer off, and without a certificate.
+    steering: SteeringStatus | None = None
     label_faults: list[LabelFault] = []
     # `explain` adds these. Plain sentences: why it holds, what re-learning waits for, what to do.
     notes: list[str] = []

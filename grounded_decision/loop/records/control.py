@@ -3,12 +3,13 @@
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from grounded_decision.errors import NewerFormatError, UserError
-from grounded_decision.loop.records.settings import EventShape, Settings
+from grounded_decision.loop.records.settings import Settings
 
-# The newest that is read. Records that carry params are written in it: release 0.1.0 would skip
-# params that it cannot read and go on acting, but it holds at a newer record.
+# The newest that is read. Records with params, options or steering are written in it: release 0.1.0
+# would pass over what it cannot read and go on acting, but it holds at a newer record.
 FORMAT = 2
 
 # Through the year 2500. A bound keeps a damaged record out of 64-bit arithmetic and of dates.
@@ -26,16 +27,12 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag=st
 class Configure(Record, frozen=True, kw_only=True):
     """Written by each `run`. The latest wins, except that the first audit key stays."""
 
+    format: int = FORMAT
     settings: Settings
     audit_key: str
     topics: dict[str, str]
     # From a worker without the monitor role, which must lose a race with one that has it.
     only_if_first: bool = False
-
-    def __post_init__(self) -> None:
-        # Release 0.1.0 would pass over a mapping, and could act on the wrong field.
-        if self.settings.events != EventShape():
-            msgspec.structs.force_setattr(self, "format", FORMAT)
 
 
 class Publish(Record, frozen=True, kw_only=True):
@@ -97,8 +94,17 @@ class Alarm(MonitorRecord, frozen=True, kw_only=True):
     lower_bound: Share
 
 
+class Repaid(MonitorRecord, frozen=True, kw_only=True):
+    """The error budget has made up for the errors behind the alarm, which clears."""
+
+    format: int = FORMAT
+
+
 class EpisodeOpened(MonitorRecord, frozen=True, kw_only=True, tag="episode_opened"):
-    """A scheduled episode. Any other opens with the record that causes it."""
+    """An episode that the monitor asks for. Any other opens with the record that causes it."""
+
+    format: int = FORMAT
+    why: Literal["schedule", "spare_budget", "stale_sample"] = "schedule"
 
 
 class AttemptRecord(MonitorRecord, frozen=True, kw_only=True):
@@ -144,6 +150,7 @@ OperatorRecord = (
 AnyRecord = (
     OperatorRecord
     | Alarm
+    | Repaid
     | EpisodeOpened
     | AttemptStarted
     | AttemptFinished
@@ -175,6 +182,10 @@ def decode_record(payload: bytes) -> AnyRecord:
                 f"it has format {version} and this release reads up to {FORMAT}: "
                 "upgrade grounded-decision"
             )
-        return _RECORD.decode(payload)
+        record = _RECORD.decode(payload)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise UserError(f"the record is damaged: {error}") from None
+    if version == 1 and isinstance(record, Configure):
+        # It was written before there was any steering.
+        return replace(record, settings=replace(record.settings, steer="off", max_hold_rate=None))
+    return record

@@ -57,7 +57,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     window: int | None = None
     cluster_size: int = 1
 
-    on_alarm: Literal["hold", "continue"] = "hold"
+    steer: Literal["tighten", "both", "off"] = "off"
+    budget_period_ms: int = 30 * DAY_MS
+    max_hold_rate: float | None = None
+
+    # None holds under `steer` off, and else goes on acting, but lifts no hold that has begun.
+    on_alarm: Literal["hold", "continue"] | None = None
     relearn: bool = True
     relearn_every_ms: int | None = None
     promote: Literal["auto", "manual"] = "auto"
@@ -94,7 +99,20 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
                 "--window must be between 1 and 10000000 trials",
             ),
             (1 <= self.cluster_size <= 10**6, "--cluster-size must be between 1 and 1000000"),
-            (self.on_alarm in ("hold", "continue"), "--on-alarm must be hold or continue"),
+            (self.steer in ("tighten", "both", "off"), "--steer must be tighten, both or off"),
+            (
+                SECOND_MS <= self.budget_period_ms <= 10 * YEAR_MS,
+                "--budget-period must be between 1s and 10y",
+            ),
+            (
+                self.max_hold_rate is None or 0 <= self.max_hold_rate <= 1,
+                "--max-hold-rate must lie between 0 and 1: write 0.3 for 30%",
+            ),
+            (
+                self.max_hold_rate is None or self.steer != "off",
+                "--max-hold-rate limits steering, so it contradicts --steer off",
+            ),
+            (self.on_alarm in (None, "hold", "continue"), "--on-alarm must be hold or continue"),
             (self.promote in ("auto", "manual"), "--promote must be auto or manual"),
             (every is None or self.relearn, "--relearn-every contradicts --relearn off"),
             (
@@ -105,6 +123,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         for holds, message in rules:
             if not holds:
                 raise UserError(message)
+
+    def alarm_holds(self, already_holds: bool = False) -> bool:
+        if self.on_alarm is None:
+            return self.steer == "off" or already_holds
+        return self.on_alarm == "hold"
 
     def window_for(self, max_risk: float) -> int:
         """By default, enough that the upper bound is as tight against any target as against 5%."""

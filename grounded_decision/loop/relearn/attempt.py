@@ -16,6 +16,10 @@ from grounded_decision.policy.target import RiskTarget
 PRIOR_CASES = 4000
 
 
+# Unless they are needed, new params must act on this much more of the sample.
+WORTHWHILE_GAIN = 0.01
+
+
 class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     segment: str
     segment_index: int
@@ -35,6 +39,8 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     incumbent: bytes | None
     # Set if the log already has this attempt's start, so that this run repeats it.
     logged_fingerprint: str | None = None
+    # Set where steering wants even a stricter result promoted, if it acts on this share.
+    least_act_rate: float | None = None
 
     @property
     def key(self) -> tuple[str, int, int]:

@@ -1,5 +1,6 @@
 """The re-learning job: select the sample, log the start, learn, and log the result."""
 
+import math
 from dataclasses import replace
 
 import msgspec
@@ -17,7 +18,7 @@ from grounded_decision.loop.records.control import (
     Candidate,
     Promotion,
 )
-from grounded_decision.loop.relearn.attempt import Attempt, Result
+from grounded_decision.loop.relearn.attempt import WORTHWHILE_GAIN, Attempt, Result
 from grounded_decision.loop.relearn.sample import Sample, select_sample
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
@@ -33,9 +34,6 @@ __all__ = [
     "select_sample",
     "started_record",
 ]
-
-# Without an alarm to end, new params must act on this much more of the sample.
-WORTHWHILE_GAIN = 0.01
 
 
 def started_record(
@@ -114,7 +112,8 @@ def finished_record(
     segment = control.segments.get(attempt.segment)
     if result.params is not None and segment is not None:
         gain = result.act_rate - result.incumbent_act_rate
-        if control.needs_params(segment) or gain >= WORTHWHILE_GAIN - 1e-12:
+        is_bearable = result.act_rate >= (attempt.least_act_rate or math.inf)
+        if control.needs_params(segment) or is_bearable or gain >= WORTHWHILE_GAIN - 1e-12:
             manual = (control.settings or attempt.settings).promote == "manual"
             return (Candidate if manual else Promotion)(
                 at_ms=now_ms,

@@ -7,7 +7,8 @@ import pytest
 from grounded_decision.events import decode_evidence
 from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.decide.decider import Decider, in_audit_sample
+from grounded_decision.loop.decide.decider import Decider
+from grounded_decision.loop.decide.sampling import in_sample
 from grounded_decision.loop.records.control import Configure, Hold, Publish, encode_record
 from grounded_decision.loop.records.counts import Kind
 from grounded_decision.loop.records.ledger import ENTRIES, partition_entries
@@ -78,7 +79,7 @@ def test_only_the_audit_sample_counts():
     assert decided.audit.mean() == pytest.approx(0.1, abs=0.015)
     expected = np.where(decided.audit, Kind.ACTED, Kind.ACTED_UNCOUNTED)
     assert (decided.entries.rows["kind"] == expected).all()
-    other_key = in_audit_sample(decided.entries.case_ids, "another", 0.1)
+    other_key = in_sample(decided.entries.case_ids, "another", 0.1)
     assert (other_key & decided.audit).mean() == pytest.approx(0.01, abs=0.006)
 
 

@@ -1,0 +1,67 @@
+"""Rungs: the bands of the score that cases are counted in, and between which the cut-off moves.
+
+A rung is a rank among the calibration scores, not a score. So what is known of it carries over to
+params for another model, whose scores may have another scale.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from grounded_decision.cases.table import Floats
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.records.counts import NO_RUNG
+from grounded_decision.policy.params import LearnedParameters
+
+RUNGS = NO_RUNG
+# Evenly spaced in log-odds, from 1.8% to 99.9%: rare errors get fine steps at the top.
+_RANKS = 1 / (1 + np.exp(-np.linspace(-4, 7, RUNGS - 1)))
+
+
+@dataclass(frozen=True, slots=True)
+class Ladder:
+    # The highest score of each rung but the last.
+    edges: Floats
+    # The highest score that the params act on, and the highest that they were tested on.
+    certified: float
+    tested: float
+    # Below every valid score.
+    none: float
+
+    @classmethod
+    def of(cls, ranked_by: LearnedParameters, in_force: LearnedParameters) -> Self:
+        scores = np.concatenate([*ranked_by.calibration_scores.values(), ()])
+        # Never a mean of two scores, which could overflow.
+        edges = np.quantile(scores if len(scores) else [0.0], _RANKS, method="lower")
+        tested = in_force.highest_score
+        if tested is None:
+            tested = max(map(max, filter(None, in_force.calibration_scores.values())), default=0.0)
+        certified = max(map(in_force.highest_passing, in_force.actions), default=0.0)
+        return cls(edges, certified, tested, in_force.score_range[0] - 1)
+
+    @property
+    def ceiling(self) -> int:
+        """How many rungs the params act on, wholly or in part."""
+        return int(self.edges.searchsorted(self.certified)) + 1
+
+    def cutoff(self, rungs: int, beyond: bool) -> float | None:
+        """The highest score acted on if this many rungs are. None where it is the params' own."""
+        if rungs == 0:
+            return self.none
+        edge = float(self.edges[rungs - 1]) if rungs < RUNGS else np.inf
+        if edge < self.certified:
+            return edge
+        return edge if beyond and (edge := min(edge, self.tested)) > self.certified else None
+
+
+def ladders_of(control: ControlState) -> dict[str, Ladder]:
+    """For the segments that are steered: none under --steer off, and none that is uncertified."""
+    policy = control.policy
+    if policy is None or control.settings is None or control.settings.steer == "off":
+        return {}
+    return {
+        name: Ladder.of(control.segments[name].ranked_by or learned, learned)
+        for name, learned in policy.segments.items()
+        if learned.certified
+    }
