@@ -68,7 +68,8 @@ class Assembly:
 
     def _cases(self, actions: Sequence[str], known: KnownValues) -> Cases:
         columns, count = self._part.columns, self._part.rows
-        case_ids = np.full(count, "", object)
+        case_ids = np.empty(count, object)
+        case_ids.fill("")
         if "case_id" in columns:
             case_ids = strings(
                 self._checked(self.unusable, "case_id", values.ids(columns["case_id"]))

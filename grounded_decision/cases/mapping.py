@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
@@ -18,6 +19,7 @@ NO_MAPPING: Mapping[str, str] = MappingProxyType({})
 _DEEPEST_PATH = 6
 
 
+@lru_cache(maxsize=1024)
 def loosely(name: object) -> str:
     """`Case ID`, `case-id` and `caseId` all name `case_id`. A data frame's name may be a number."""
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", str(name)).casefold()

@@ -28,10 +28,10 @@ _KINDS = {
         field: Annotated[float, msgspec.Meta(ge=low, le=high)] | None
         for field, (low, high) in NUMBER_RANGES.items()
     },
-    "text": Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARACTERS)],
-    "whole": Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)],
+    "text": Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARACTERS)] | None,
+    "whole": Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | None,
     "truth": bool | None,
-    "time": Annotated[datetime, msgspec.Meta(tz=True)],
+    "time": Annotated[datetime, msgspec.Meta(tz=True)] | None,
 }
 # As the fields of a struct, the types are compiled only once.
 _Lists = msgspec.defstruct(
@@ -77,11 +77,12 @@ def ids(values: list[Any]) -> tuple[list[str], Problems]:
     if is_all(values, None):
         return [""] * len(values), {}
     if _all_as("text", values):
-        text = "\n".join(values)
-        if text.isascii() and not ("." in text and ".0" in text):
-            return values, {}
+        texts = values if all(values) else [value or "" for value in values]
+        with suppress(UnicodeError):
+            if b".0" not in "\n".join(texts).encode():
+                return texts, {}
     elif _all_as("whole", values):
-        return list(map(str, values)), {}
+        return ["" if value is None else str(value) for value in values], {}
     return _each(values, lambda value: _text(spell_id(value)), "")
 
 
@@ -119,7 +120,8 @@ def times(values: list[Any] | Ints, read: Callable[[Any], int]) -> tuple[Ints, P
     if is_all(values, None):
         return np.full(len(values), NO_TIME), {}
     if moments := _all_as("time", values):
-        return np.rint(floats(list(map(datetime.timestamp, moments))) * 1000).astype(np.int64), {}
+        ms = np.rint(floats([moment and moment.timestamp() for moment in moments]) * 1000)
+        return np.nan_to_num(ms, nan=NO_TIME).astype(np.int64), {}
     column, problems = _each(
         values, lambda each: NO_TIME if is_absent(each) else read(each), NO_TIME
     )

@@ -22,7 +22,7 @@ from grounded_decision.history.text import ENCODING_ADVICE, Text, open_text
 
 _log = logging.getLogger(__name__)
 
-_PARQUET_PART_ROWS = 200_000
+_PARQUET_PART_ROWS = 100_000
 _JSON_START = re.compile(r"\s*+(\[)?\s*+[{\]]")
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from typing import Any
 
 import msgspec
@@ -18,15 +18,19 @@ from grounded_decision.cases.table import Ints
 from grounded_decision.errors import UserError
 from grounded_decision.history.text import RowError, Text
 
-_ARRAY_PART_ROWS = 20_000
+# Few enough objects that they stay in the processor's cache while each field is read in turn.
+_BLOCK_CHARACTERS = 1 << 20
+_ARRAY_PART_ROWS = 2_000
 
 _Records = tuple[Ints, list[bytes]]
 
 
 def line_parts(text: Text, layout: Layout) -> Iterator[tuple[Ints, Part]]:
     def blocks() -> Iterator[_Records]:
-        while (first_line := text.next_line) and (block := text.block()):
-            records = block.splitlines()
+        while (first_line := text.next_line) and (block := text.block(_BLOCK_CHARACTERS)):
+            records = (
+                block.splitlines() if b"\r" in block else block.removesuffix(b"\n").split(b"\n")
+            )
             lines = np.arange(first_line, first_line + len(records))
             if not all(filled := list(map(bytes.strip, records))):
                 lines, records = lines[list(map(bool, filled))], list(compress(records, filled))
@@ -47,11 +51,15 @@ def array_parts(text: Text, layout: Layout) -> Iterator[tuple[Ints, Part]]:
 
 
 def _parts(blocks: Iterator[_Records], layout: Layout) -> Iterator[tuple[Ints, Part]]:
-    if (first := next(blocks, None)) is None:
+    first: list[_Records] = []
+    while sum(len(lines) for lines, _ in first) < SAMPLE_ROWS and (block := next(blocks, None)):
+        first.append(block)
+    if not first:
         return
     # Names are matched loosely in these rows. A field first seen later must be spelt exactly.
     sample: dict[Path, list[Any]] = {}
-    for line, record in zip(first[0][:SAMPLE_ROWS], first[1], strict=False):
+    rows = chain.from_iterable(zip(*block, strict=True) for block in first)
+    for line, record in islice(rows, SAMPLE_ROWS):
         try:
             for path, value in leaves(parse_object(record)):
                 sample.setdefault(path, []).append(value)
@@ -70,7 +78,7 @@ def _parts(blocks: Iterator[_Records], layout: Layout) -> Iterator[tuple[Ints, P
         if key not in ("probability", "label") or key in awaited:
             inside = ("evidence",) * (nested and key in GRAPH_FIELDS)
             paths.setdefault(key, (*inside, *parse_path(layout.mapping.get(field, field))))
-    for lines, records in chain([first], blocks):
+    for lines, records in chain(first, blocks):
         objects = JsonColumns(tuple(paths.values()), records)
         if objects.faults:
             raise _not_an_object(lines[min(objects.faults)], objects.faults[min(objects.faults)])

@@ -11,7 +11,7 @@ from isal import igzip_threaded
 
 from grounded_decision.errors import UserError
 
-BLOCK_CHARACTERS = 2 << 20
+BLOCK_CHARACTERS = 4 << 20
 MAX_LINE_CHARACTERS = 4 << 20
 _START_CHARACTERS = 1000
 ENCODING_ADVICE = 'Give its encoding, such as --encoding windows-1252, or save it as "CSV UTF-8".'
