@@ -2,21 +2,32 @@
 
 from collections.abc import Iterable
 from itertools import repeat
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from grounded_decision.cases.schema import EVIDENCE_FIELDS
 from grounded_decision.cases.table import (
     Bools,
     Cases,
     Floats,
 )
-from grounded_decision.events.evidence import Evidence, evidence_of
 from grounded_decision.events.records import encode_event
 from grounded_decision.reasons import Verdict, reasons_in
 
 _encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class Evidence(msgspec.Struct, omit_defaults=True, gc=False):
+    label_score: float | None = None
+    n: int | float | None = None
+    degree: float | None = None
+    lambda_hat: float | None = None
+    p_hat: float | None = None
+    p_threshold: float | None = None
+    support: float | None = None
 
 
 class DecisionEvent(msgspec.Struct, omit_defaults=True, gc=False):
@@ -61,3 +72,19 @@ def encode_decisions(
         repeat(False) if probes is None else probes.tolist(),
     )
     return _encode_lines(decisions).split(b"\n")[:-1]
+
+
+def evidence_of(cases: Cases) -> Iterable[Evidence]:
+    return map(Evidence, *map(as_json, EVIDENCE_FIELDS, cases.evidence))
+
+
+def as_json(field: str, column: Floats) -> list[Any]:
+    absent = ~np.isfinite(column)
+    if field != "n" and not absent.any():
+        return list(column.tolist())
+    values = column.astype(object)
+    if field == "n":
+        whole = (np.abs(column) < 2**53) & (column == np.floor(column))
+        values[whole] = column[whole].astype(np.int64)
+    values[absent] = None
+    return list(values.tolist())

@@ -1,13 +1,10 @@
-"""Evidence events, to columns and back."""
+"""Evidence events as cases."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain, compress
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from grounded_decision.cases import classifier
@@ -24,34 +21,22 @@ from grounded_decision.cases.schema import (
     CASE_FIELDS,
     EVIDENCE_FIELDS,
     GRAPH_FIELDS,
-    NUMBER_RANGES,
     needed_fields,
 )
-from grounded_decision.cases.table import Cases, Categories, Floats, Ints, strings
+from grounded_decision.cases.table import Cases, Categories, Ints, strings
+from grounded_decision.events.decisions import Evidence, as_json
+from grounded_decision.events.paths import evidence_paths
 from grounded_decision.events.reading import Reading, add_hints, suggest
 from grounded_decision.events.records import (
     Envelope,
-    Record,
     RecordColumns,
     Values,
-    encode_records,
-    paths_of,
 )
 from grounded_decision.gate import Gate
 from grounded_decision.policy.policy import Policy
 from grounded_decision.reasons import BIT, Reason
 
 _OPTION = "--evidence-fields"
-
-
-class Evidence(msgspec.Struct, omit_defaults=True, gc=False):
-    label_score: float | None = None
-    n: int | float | None = None
-    degree: float | None = None
-    lambda_hat: float | None = None
-    p_hat: float | None = None
-    p_threshold: float | None = None
-    support: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,33 +103,6 @@ def check_evidence_mapping(
     check_known_when_decided(fields, mapping, is_classifier)
 
 
-def encode_evidence(
-    cases: Cases, mapping: Mapping[str, str] = NO_MAPPING, actions: Sequence[str] = ()
-) -> list[Record]:
-    """The events that `decode_evidence` reads as these cases, keyed by their ids."""
-    case_ids = cases.case_ids.tolist()
-    columns: dict[str, list[Any]] = {"case_id": case_ids}
-    numbers = dict(zip(EVIDENCE_FIELDS, cases.evidence, strict=True))
-    if actions:
-        del numbers["label_score"]
-        numbers["probability"] = classifier.probabilities(cases, actions)
-    else:
-        columns["proposed_action"] = cases.actions.tolist()
-    columns |= {name: _as_json(name, column) for name, column in numbers.items()}
-    paths = _paths(columns, mapping)
-    if "evidence" in cases.fields:
-        paths |= {name: paths[name][-1:] for name in numbers if name not in mapping}
-    placed = {paths[name][0]: column for name, column in columns.items() if paths[name]}
-    for name, column in cases.fields.items():
-        for path in paths_of(name, mapping)[:1]:
-            placed.setdefault(path, [value or None for value in column.tolist()])
-    return encode_records(placed, case_ids)
-
-
-def evidence_of(cases: Cases) -> Iterable[Evidence]:
-    return map(Evidence, *map(_as_json, EVIDENCE_FIELDS, cases.evidence))
-
-
 class _EvidenceReading(Reading):
     def __init__(
         self,
@@ -156,7 +114,9 @@ class _EvidenceReading(Reading):
     ) -> None:
         self._policy, self._actions = policy, _classifier_actions(policy, actions)
         needed, fields = needed_fields(bool(self._actions)), policy.field_names if policy else ()
-        self._paths, field_paths = _layout((*needed, *GRAPH_FIELDS), fields, *mapping.items())
+        self._paths, field_paths = evidence_paths(
+            (*needed, *GRAPH_FIELDS), fields, *mapping.items()
+        )
         paths = chain(*self._paths.values(), *field_paths.values())
         super().__init__(mapping, RecordColumns(paths, values, records), (*GRAPH_FIELDS, *fields))
 
@@ -169,11 +129,11 @@ class _EvidenceReading(Reading):
                 evidence[row] = plain
             else:
                 evidence[row] = self.checked(field, lists.numbers(field, given[field]))
-                echoed[row] = _as_json(field, evidence[row])
+                echoed[row] = as_json(field, evidence[row])
         if self._actions:
             self.require("probability", np.isnan(evidence[0]))
             proposed, evidence[0] = classifier.proposals(evidence[0], self._actions)
-            echoed[0] = _as_json("label_score", evidence[0])
+            echoed[0] = as_json("label_score", evidence[0])
         else:
             proposed = self._categories("proposed_action", self._paths["proposed_action"], True)
             self.require("label_score", np.isnan(evidence[0]))
@@ -244,49 +204,3 @@ class _EvidenceReading(Reading):
 
 def _classifier_actions(policy: Policy | None, actions: Sequence[str]) -> Sequence[str]:
     return (policy and policy.classifier_actions) or actions
-
-
-@lru_cache(maxsize=64)
-def _layout(
-    own: tuple[str, ...], fields: tuple[str, ...], *pairs: tuple[str, str]
-) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
-    mapping = dict(pairs)
-    return _paths(own, mapping), {name: _field_paths(name, mapping) for name in fields}
-
-
-def _paths(fields: Iterable[str], mapping: Mapping[str, str]) -> dict[str, list[Path]]:
-    """Where each field may be, in order."""
-    taken = {path for field in CASE_FIELDS if field in mapping for path in paths_of(field, mapping)}
-    paths = {}
-    for field in fields:
-        own = paths_of(field, mapping)
-        nested = [("evidence", *path) for path in own[:1] if field in NUMBER_RANGES]
-        if field in mapping or field not in NUMBER_RANGES:
-            paths[field] = own + nested
-        elif field == "probability":
-            paths[field] = nested + own
-        else:
-            paths[field] = [] if taken & {*own, *nested} and field in GRAPH_FIELDS else nested + own
-    return paths
-
-
-def _field_paths(field: str, mapping: Mapping[str, str]) -> list[Path]:
-    """A history's column matched loosely, so events may well have its name in another style."""
-    paths = paths_of(field, mapping)
-    if field not in mapping:
-        snake = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[ -]", "_", field).lower()
-        camel = re.sub(r"_(.)", lambda found: found[1].upper(), snake)
-        paths += [paths_of(name, NO_MAPPING)[0] for name in (snake, camel, snake.upper())]
-    return list(dict.fromkeys(paths))
-
-
-def _as_json(field: str, column: Floats) -> list[Any]:
-    absent = ~np.isfinite(column)
-    if field != "n" and not absent.any():
-        return list(column.tolist())
-    values = column.astype(object)
-    if field == "n":
-        whole = (np.abs(column) < 2**53) & (column == np.floor(column))
-        values[whole] = column[whole].astype(np.int64)
-    values[absent] = None
-    return list(values.tolist())

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from functools import lru_cache
 from itertools import chain, compress
 from typing import Any
 
@@ -12,21 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grounded_decision.cases import values as lists
-from grounded_decision.cases.classifier import flip_labels
 from grounded_decision.cases.hints import as_option
-from grounded_decision.cases.mapping import NO_MAPPING, Path, check_mapping
-from grounded_decision.cases.schema import HEARTBEAT_FIELDS, OUTCOME_FIELDS, outcome_field
-from grounded_decision.cases.table import NO_TIME, UNKNOWN, Bools, History, Ints
+from grounded_decision.cases.mapping import NO_MAPPING, check_mapping
+from grounded_decision.cases.schema import HEARTBEAT_FIELDS, OUTCOME_FIELDS
+from grounded_decision.cases.table import NO_TIME, UNKNOWN, Bools, Ints
 from grounded_decision.cases.times import EARLIEST_MS, outcome_time_ms, time_ms
 from grounded_decision.errors import UserError
+from grounded_decision.events.paths import outcome_paths, truth_field
 from grounded_decision.events.reading import Reading, add_hints, suggest
 from grounded_decision.events.records import (
     Envelope,
-    Record,
     RecordColumns,
     Values,
-    encode_records,
-    paths_of,
 )
 
 _OPTION = "--outcome-fields"
@@ -100,24 +95,6 @@ def check_outcome_mapping(mapping: Mapping[str, str], classifier: bool) -> None:
         raise UserError(f"{_OPTION} maps label, which only a classifier has. Give --actions too.")
 
 
-def encode_outcomes(
-    history: History, mapping: Mapping[str, str] = NO_MAPPING, actions: Sequence[str] = ()
-) -> list[Record]:
-    """As labels, given a classifier's `actions`, unless the mapping has the other field instead."""
-    case_ids, truths = history.cases.case_ids.tolist(), history.action_was_correct
-    field = _truth_field(bool(actions), mapping)
-    if field == "label":
-        truths = flip_labels(truths, history.cases, actions)
-    return _records({"case_id": case_ids, field: (truths == 1).tolist()}, mapping, case_ids)
-
-
-def encode_heartbeat(
-    complete_through: datetime, mapping: Mapping[str, str] = NO_MAPPING, source: str = ""
-) -> Record:
-    values = [True], [complete_through.isoformat()], [source or None]
-    return _records(dict(zip(HEARTBEAT_FIELDS, values, strict=True)), mapping, [None])[0]
-
-
 class _OutcomeReading(Reading):
     def __init__(
         self,
@@ -127,7 +104,7 @@ class _OutcomeReading(Reading):
         records: Sequence[Envelope],
     ) -> None:
         self._classifier = classifier
-        self._paths = _paths(*mapping.items())
+        self._paths = outcome_paths(*mapping.items())
         columns = RecordColumns(chain(*self._paths.values()), values, records)
         super().__init__(mapping, columns, ("timestamp", "outcome_id"))
 
@@ -142,7 +119,7 @@ class _OutcomeReading(Reading):
             why = "; send true or false, or give --actions if this is a classifier's `label`"
             self.require("action_was_correct", self.is_label & (label != UNKNOWN), why)
         absent = self.is_label & (label == UNKNOWN)
-        self.require(_truth_field(classifier, mapping), absent, "; send true or false")
+        self.require(truth_field(classifier, mapping), absent, "; send true or false")
         stated = self.checked(
             "timestamp", lists.times(self._column("timestamp"), outcome_time_ms), is_outcome
         )
@@ -180,27 +157,3 @@ class _OutcomeReading(Reading):
             if place not in self.faults:
                 found[place] = name, int(through_ms[row])
         return found
-
-
-@lru_cache(maxsize=64)
-def _paths(*pairs: tuple[str, str]) -> dict[str, list[Path]]:
-    """Where each field may be. One whose name the mapping gives to another is nowhere."""
-    mapping = dict(pairs)
-    return {
-        field: paths_of(field, mapping) if field in mapping or field not in mapping.values() else []
-        for field in _FIELDS
-    }
-
-
-def _truth_field(classifier: bool, mapping: Mapping[str, str]) -> str:
-    """The one that this feed is expected to send."""
-    mapped = [field for field in ("label", "action_was_correct") if mapping.get(field)]
-    as_label = mapped[:1] != ["action_was_correct"] and mapping.get("label") != ""
-    return outcome_field(classifier and as_label)
-
-
-def _records(
-    columns: Mapping[str, Sequence[Any]], mapping: Mapping[str, str], keys: Sequence[str | None]
-) -> list[Record]:
-    placed = {path: columns[field] for field in columns for path in paths_of(field, mapping)[:1]}
-    return encode_records(placed, keys)

@@ -11,13 +11,13 @@ from grounded_decision.cases.json_columns import parse_object, path_decoder
 from grounded_decision.cases.mapping import Path, parse_path, place_at, value_at
 from grounded_decision.errors import UserError
 from grounded_decision.events.decisions import DecisionEvent
+from grounded_decision.events.paths import is_in_value
 from grounded_decision.events.records import (
     MAX_RECORD_BYTES,
     Envelope,
     RecordColumns,
     Values,
     encode_event,
-    is_in_value,
 )
 
 

@@ -1,10 +1,10 @@
-"""Kafka records as columns, within the stated limits, and columns as records."""
+"""Kafka records as columns, within the stated limits."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import accumulate, repeat
+from itertools import accumulate
 from typing import Any, NamedTuple, Protocol, cast
 
 import msgspec
@@ -15,11 +15,10 @@ from grounded_decision.cases.mapping import (
     KEY,
     Path,
     leaves,
-    parse_path,
-    place_at,
     value_at,
 )
 from grounded_decision.cases.spelling import spell
+from grounded_decision.events.paths import is_in_value
 
 MAX_RECORD_BYTES = 256 * 1024
 MAX_NESTING = 200
@@ -122,20 +121,9 @@ class RecordColumns:
         return [value_at(_from_bytes(each), inner) for each in data]
 
 
-def paths_of(field: str, mapping: Mapping[str, str]) -> list[Path]:
-    """Where the mapping puts a field. A name with dots may also be one name."""
-    text = mapping.get(field, field)
-    path = parse_path(text)
-    return [path, (text,)] if len(path) > 1 and is_in_value(path) else [path] * bool(text)
-
-
 @lru_cache(maxsize=64)
 def _in_values(*paths: Path) -> tuple[Path, ...]:
     return tuple(filter(is_in_value, paths))
-
-
-def is_in_value(path: Path) -> bool:
-    return path[0] not in (KEY, HEADER)
 
 
 def name_format(record: bytes) -> str | None:
@@ -144,39 +132,6 @@ def name_format(record: bytes) -> str | None:
         schema = int.from_bytes(record[1:5])
         return f"Schema Registry framing (schema id {schema}); set --schema-registry"
     return next((name for magic, name in _MAGIC if record.startswith(magic)), None)
-
-
-def encode_records(
-    columns: Mapping[Path, Sequence[Any]], keys: Sequence[str | None]
-) -> list[Record]:
-    """A record for each row, with `keys` for keys unless a path leads into them."""
-    inside = {path: column for path, column in columns.items() if is_in_value(path)}
-    values = map(encode_event, _objects(inside) if inside else repeat({}))
-    in_key = {path[1:]: column for path, column in columns.items() if path[0] == KEY}
-    if in_key:
-        keys = in_key[()] if () in in_key else [encode_event(k).decode() for k in _objects(in_key)]
-    named = {path[-1]: column for path, column in columns.items() if path[0] == HEADER}
-    headers: Iterable[Any] = repeat(())
-    if named:
-        headers = (
-            [(name, spell(value).encode()) for name, value in zip(named, row, strict=True)]
-            for row in zip(*named.values(), strict=True)
-        )
-    return list(map(Record, [spell(key).encode() or None for key in keys], values, headers))
-
-
-def _objects(columns: Mapping[Path, Sequence[Any]]) -> Iterable[Any]:
-    """Each row as nested objects, without its Nones."""
-    tree: dict[str, Any] = {}
-    for path, column in columns.items():
-        place_at(tree, path, column)
-
-    def build(node: dict[str, Any]) -> Iterable[Any]:
-        inner = (build(each) if isinstance(each, dict) else each for each in node.values())
-        for row in zip(*inner, strict=True):
-            yield {name: value for name, value in zip(node, row, strict=True) if value is not None}
-
-    return build(tree)
 
 
 def _from_bytes(data: bytes | None) -> Any:
