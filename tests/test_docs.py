@@ -66,6 +66,14 @@ def test_the_events_page_matches_the_decoders():
     (sent,) = blocks("events.md", "json evidence")
     read = events.decode_evidence([sent.encode()])
     assert (len(read.cases), read.faults) == (1, {})
+    (own,) = blocks("events.md", "json own")
+    pairs = re.search(r"--evidence-fields (case_id\S+)", PAGES["events.md"].read_text())[1]
+    mapping, record = (
+        dict(p.split("=") for p in pairs.split(",")),
+        events.Record(b"1", own.encode()),
+    )
+    options = {"mapping": mapping, "actions": ["allow"], "records": [record]}
+    assert events.decode_evidence([record.value], **options).faults == {}
     results = [block.encode() for block in blocks("events.md", "json outcome")]
     outcomes = events.decode_outcomes(results, np.array([2**60] * 2))
     assert (outcomes.case_ids, outcomes.faults) == ([b"pay-1"], {})

@@ -16,6 +16,7 @@ from grounded_decision.cases.times import time_ms
 
 # The actions or the segments that params have for a field.
 KnownValues = Callable[[str], Collection[str]]
+_MOST_TRUTH_SPELLINGS = 20
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,23 @@ class Faults:
     """The rows with one kind of fault, and the cause of the first."""
 
     rows: set[int] = field(default_factory=set)
+    # Those of later parts are only counted.
+    added: int = 0
     first: tuple[int, str] | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.rows) + self.added
 
     def add(self, rows: Collection[int], cause: Callable[[int], str]) -> None:
         self.rows.update(rows)
         if rows and (self.first is None or min(rows) < self.first[0]):
             self.first = min(rows), cause(min(rows))
+
+    def extend(self, later: "Faults", first_row: int) -> None:
+        self.added += later.count
+        if later.first and not self.first:
+            self.first = first_row + later.first[0], later.first[1]
 
 
 class Assembly:
@@ -80,7 +92,9 @@ class Assembly:
             if key in columns:
                 row[:] = self._checked(self.invalid, key, values.numbers(key, columns[key]))
         # JSON has no infinity, so such a case is marked by having no score.
-        unread = [row for row in self.invalid.rows if np.isinf(evidence[:, row]).any()]
+        unread = (
+            np.flatnonzero(np.isinf(evidence).any(axis=0)).tolist() if self.invalid.rows else []
+        )
         self.invalid.add(
             np.flatnonzero(np.isnan(evidence[0])).tolist(), lambda _: f"{score} is missing"
         )
@@ -113,12 +127,13 @@ class Assembly:
 
 
 def as_a_whole(parts: Sequence[History], known: KnownValues = lambda field: ()) -> History:
+    """The parts as one, spelt by what only a whole column shows."""
     history = History.concatenate(parts)
 
     def spelt(name: str, column: Categories) -> Categories:
         return (
             column.renamed(spell_column(column.names, known(name)))
-            if len(column.names) < 20
+            if len(column.names) <= _MOST_TRUTH_SPELLINGS
             else column
         )
 

@@ -16,7 +16,7 @@ from grounded_decision.errors import UserError
 
 
 def classifier_actions(actions: Sequence[str] | str) -> tuple[str, ...]:
-    """The actions in their one spelling. None means that the model is no classifier."""
+    """The actions in their one spelling. Without any, the model is no classifier."""
     names = tuple(map(spell_name, [actions] if isinstance(actions, str) else actions))
     fitting = {name for name in names if 0 < len(name) <= MAX_TEXT_CHARACTERS}
     if len(names) > 2 or len(fitting) < len(names):
@@ -31,6 +31,11 @@ def proposals(probability: Floats, actions: Sequence[str]) -> tuple[Categories, 
     if second.any():
         score[second] = _complement(score[second])
     return Categories(tuple(actions), second.astype(np.int32)), score
+
+
+def proposal(probability: float, actions: Sequence[str]) -> tuple[str, float]:
+    proposed, score = proposals(np.array([probability], np.float64), actions)
+    return proposed.tolist()[0], float(score[0])
 
 
 def probabilities(cases: Cases, actions: Sequence[str]) -> Floats:

@@ -35,6 +35,7 @@ class FrameReader:
     ) -> None:
         """`head` has the first rows. `header` names the columns of a CSV file, which may repeat."""
         self._from_csv, self._style = header is not None, NumberStyle()
+        self._as_printed = layout.as_printed
         # A source is a column, and a path into its cells where they hold objects as text.
         found: list[tuple[str, Path, Path, list[Any]]] = []
         for name, cells in zip(header or head.columns, head.head(SAMPLE_ROWS), strict=True):
@@ -67,12 +68,12 @@ class FrameReader:
         if cells.dtype == pl.Float32:
             if key == "case_id" and (cells.abs() >= 2**24).any():
                 raise UserError("case_id is a column of float32, which has rounded the ids.")
-            # As it prints, 0.64 and not 0.6399999856.
-            cells = cells.cast(pl.String).cast(pl.Float64)
+            if self._as_printed or key not in NUMBER_RANGES:
+                cells = cells.cast(pl.String).cast(pl.Float64)
         if key in NUMBER_RANGES:
             return self._style.numbers(cells)
         if key in TIME_FIELDS:
-            return (cells if cells.dtype.is_numeric() else cells.cast(pl.String)).to_list()
+            return (cells if cells.dtype.is_integer() else cells.cast(pl.String)).to_list()
         if cells.dtype.is_integer() or cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
             cells = cells.cast(pl.String)
         if key == "case_id":

@@ -12,6 +12,7 @@ from grounded_decision.cases.spelling import spell, truth
 # The values that each path has in some records or rows, with None where one lacks it.
 Sample = Mapping[Path, Sequence[Any]]
 
+_MOST_PATHS, _LONGEST_NAME = 2000, 100
 # Kafka Connect's description of a record, and Debezium's old row and bookkeeping.
 _NOT_THE_CASE = {("schema",)} | {
     (*around, name) for around in ((), ("payload",)) for name in ("before", "source", "transaction")
@@ -27,11 +28,16 @@ def suggest_paths(
     sample: Sample, missing: Collection[str], optional: Collection[str] = ()
 ) -> dict[str, str]:
     """Paths for such missing fields as can be told, and for the optional ones beside them."""
+    if len(sample) > _MOST_PATHS:
+        return {}
     given = {
         path: present
         for path, values in sample.items()
         if not any(path[:depth] in _NOT_THE_CASE for depth in range(1, min(len(path), 3)))
-        if all(name.isprintable() and not {",", "="} & {*name} for name in path)
+        if all(
+            len(name) <= _LONGEST_NAME and name.isprintable() and not {",", "="} & {*name}
+            for name in path
+        )
         if (present := [v for v in values if v is not None and not isinstance(v, dict | list)])
     }
     named = {field: path for field in missing if (path := _by_name(field, given))}

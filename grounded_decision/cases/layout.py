@@ -41,6 +41,8 @@ class Layout:
     times: bool = True
     # The fields that are usually needed but that this table may lack.
     optional: Collection[str] = ()
+    # Whether a float32 is read as it prints, 0.64, or as it is, 0.6399999856948853.
+    as_printed: bool = False
     option: str = "--columns"
 
     def __post_init__(self) -> None:

@@ -19,7 +19,7 @@ from grounded_decision.errors import UserError
 from grounded_decision.history.text import RowError, Text
 
 # Few enough objects that they stay in the processor's cache while each field is read in turn.
-_BLOCK_CHARACTERS = 1 << 20
+_BLOCK_CHARACTERS = 1 << 18
 _ARRAY_PART_ROWS = 2_000
 
 _Records = tuple[Ints, list[bytes]]

@@ -23,6 +23,9 @@ from grounded_decision.policy.policy import Policy
 
 _log = logging.getLogger(__name__)
 
+_INVALID = "rows with invalid evidence, which are held"
+_UNTIMED = "rows with a time that cannot be read, which is left out"
+
 
 def read_history(
     path: Path | str,
@@ -61,16 +64,22 @@ def read_history(
     extra = dict.fromkeys((*fields, *(policy.field_names if policy else ())))
     extra.pop("proposed_action", None)
     layout = Layout(
-        columns or {}, [*extra], bool(actions), outcomes != "ignored", bool(times), optional
+        columns or {},
+        extra=[*extra],
+        classifier=bool(actions),
+        outcomes=outcomes != "ignored",
+        times=bool(times),
+        optional=optional,
+        # Params that tell the two apart must get the number that they were learned from.
+        as_printed=not policy or all(each.float32_scores for each in policy.segments.values()),
     )
-    known = policy.known_values if policy else lambda field: ()
+    kept = [_INVALID] * (invalid_evidence == "keep") + [_UNTIMED] * (times == "if readable")
     reader = _Reader(
         layout,
         actions,
-        known,
+        policy.known_values if policy else lambda field: (),
         _checked_encoding(encoding),
-        invalid_evidence == "keep",
-        times == "if readable",
+        {kind: Faults() for kind in kept},
         progress,
     )
     history = reader.read(Path(path))
@@ -84,7 +93,7 @@ def read_history(
     for what, faults in reader.kept.items():
         if faults.first:
             _log.warning(
-                f"{path}: {what}: {len(faults.rows):,}. "
+                f"{path}: {what}: {faults.count:,}. "
                 f"The first is {reader.place(faults.first[0])[1]}: {faults.first[1]}."
             )
     for name, column in {"proposed_action": history.cases.actions, **history.cases.fields}.items():
@@ -101,23 +110,15 @@ def read_history(
     return history
 
 
-_INVALID = "rows with invalid evidence, which are held"
-_UNTIMED = "rows with a time that cannot be read, which is left out"
-
-
 @dataclass
 class _Reader:
     layout: Layout
     actions: Sequence[str]
     known: KnownValues
     encoding: str
-    keep_invalid: bool
-    keep_untimed: bool
+    # The kinds of fault that do not stop the reading.
+    kept: dict[str, Faults]
     progress: Callable[[int], object]
-    # The faults that did not stop the reading.
-    kept: dict[str, Faults] = field(
-        default_factory=lambda: {_INVALID: Faults(), _UNTIMED: Faults()}
-    )
     _parts: list[History] = field(default_factory=list)
     # For each part: its first row, its file, what a place is called there, and its rows' places.
     _origins: list[tuple[int, Path, str, Ints]] = field(default_factory=list)
@@ -154,17 +155,14 @@ class _Reader:
     def _add(self, read: Assembly, lines: Ints) -> None:
         no_id = np.flatnonzero(read.history.cases.case_ids == "").tolist()
         read.unusable.add(no_id, lambda _: "case_id is missing")
-        fatal = [
-            read.unusable,
-            *[read.invalid] * (not self.keep_invalid),
-            *[read.untimed] * (not self.keep_untimed),
-        ]
-        if firsts := [faults.first for faults in fatal if faults.first]:
-            row, cause = min(firsts, key=lambda first: first[0])
+        found = {"": read.unusable, _INVALID: read.invalid, _UNTIMED: read.untimed}
+        if fatal := [
+            each.first for kind, each in found.items() if each.first and kind not in self.kept
+        ]:
+            row, cause = min(fatal, key=lambda first: first[0])
             raise RowError(int(lines[row]), f"{cause}.")
-        for what, faults in (_INVALID, read.invalid), (_UNTIMED, read.untimed):
-            if first := faults.first:
-                self.kept[what].add([self._rows + row for row in faults.rows], lambda _: first[1])
+        for kind, faults in self.kept.items():
+            faults.extend(found[kind], self._rows)
         self._parts.append(read.history)
 
 

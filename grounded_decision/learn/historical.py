@@ -1,7 +1,7 @@
 """Past cases as objects, for callers who have few or build them one at a time."""
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from grounded_decision.cases.ids import refuse_repeats
 from grounded_decision.cases.schema import EVIDENCE_FIELDS
+from grounded_decision.cases.spelling import spell_id, spell_name, truth
 from grounded_decision.cases.table import UNKNOWN, Floats, History
 from grounded_decision.cases.values import floats
 from grounded_decision.errors import UserError
@@ -18,6 +19,12 @@ from grounded_decision.policy.decision import EvidenceSnapshot
 
 # Few enough objects that they stay in the processor's cache while each field is read in turn.
 _CHUNK = 1_024
+_SPELLINGS: dict[str, Callable[[Any], object]] = {
+    "case_id": spell_id,
+    "proposed_action": spell_name,
+    "action_was_correct": truth,
+    "was_acted_on": truth,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +49,10 @@ class HistoricalCase:
     @classmethod
     def from_dict(cls, row: Mapping[str, Any]) -> Self:
         try:
-            return msgspec.convert(row, cls)
-        except msgspec.ValidationError as error:
+            spelt = {name: spell(row[name]) for name, spell in _SPELLINGS.items() if name in row}
+            known = {name: value for name, value in spelt.items() if value not in (None, "")}
+            return msgspec.convert({**row, **known}, cls)
+        except (msgspec.ValidationError, TypeError, ValueError) as error:
             raise UserError(f"not a history row: {error}") from None
 
 

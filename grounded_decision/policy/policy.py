@@ -114,6 +114,16 @@ class Policy:
             learned = replace(learned, **kept)
         return Policy({**self.segments, name: learned}, self.segment_by)
 
+    def propose(self, probability: float) -> tuple[EvidenceSnapshot, str]:
+        """A classifier's probability as the evidence and the action that `decide` takes."""
+        # Imported here, since `decide` itself does without numpy.
+        from grounded_decision.cases.classifier import proposal
+
+        if not self.classifier_actions:
+            raise UserError("these params are not a classifier's: learn them with actions")
+        action, score = proposal(probability, self.classifier_actions)
+        return EvidenceSnapshot(label_score=score), action
+
     def decide(
         self, evidence: EvidenceSnapshot, proposed_action: str, segment: object = ""
     ) -> Decision:

@@ -8,11 +8,17 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from uuid import UUID
 
+import numpy as np
 import polars as pl
 import pytest
 
+from grounded_decision.cases.table import NO_TIME
 from grounded_decision.errors import UserError
+from grounded_decision.gate import Gate
 from grounded_decision.history import read_history
+from grounded_decision.policy.policy import Policy
+from grounded_decision.reasons import BIT, Reason
+from tests.support.events import params_document
 from tests.support.histories import contents
 
 MOMENT_MS = 1_798_884_000_000
@@ -103,6 +109,22 @@ def test_an_export_gives_what_the_clean_file_gives(read, content):
     assert history["case_ids"] == ["5001", "5002"]
     assert history["fields"] == {"returning": ["true", "false"], "tier": ["1", "2"]}
     assert (history["evidence"][0], history["timestamp_ms"]) == ([0.64, 0.3], [MOMENT_MS] * 2)
+
+
+def test_params_of_format_1_decide_a_file_as_they_did(read):
+    def learned(cutoff):
+        return Policy.from_dict(params_document(cutoff, ("allow", "block"))).segments[""]
+
+    policy = Policy({"1.0": learned(float(np.float32(0.64))), "1": learned(0.1)}, "tier")
+    scores = pl.Series([0.64, 0.64], dtype=pl.Float32)
+    cases = read(as_parquet(label_score=scores, tier=pl.Series(["1.0", "1"])), policy=policy).cases
+    assert Gate(policy).reasons(cases).tolist() == [0, BIT[Reason.UNUSUAL_CASE]]
+
+
+def test_times_that_are_not_needed_are_left_out_with_a_warning(read, caplog):
+    history = read(as_csv(timestamp=[str(MOMENT_MS), "01/02/2027"]), times="if readable")
+    assert history.timestamp_ms.tolist() == [MOMENT_MS, NO_TIME]
+    assert "left out: 1. The first is line 3: timestamp is '01/02/2027'" in caplog.text
 
 
 def test_text_that_only_looks_like_a_number_or_a_truth_value_stays(read):

@@ -109,5 +109,7 @@ def test_a_name_that_fits_nothing_is_refused(options):
 
 def test_a_case_goes_to_a_history_row_and_back():
     assert [HistoricalCase.from_dict(case.to_dict() | {"other": 1}) for case in CASES] == CASES
+    exported = CASES[0].to_dict() | {"case_id": 7.0, "action_was_correct": "t"}
+    assert HistoricalCase.from_dict(exported) == replace(CASES[0], case_id="7")
     with pytest.raises(UserError, match="action_was_correct"):
-        HistoricalCase.from_dict(CASES[0].to_dict() | {"action_was_correct": "false"})
+        HistoricalCase.from_dict(CASES[0].to_dict() | {"action_was_correct": "open"})
