@@ -16,7 +16,7 @@ import pytest
 from grounded_decision import events
 from grounded_decision.reasons import Reason
 from tests.support.broker import free_port
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, eventually
 from worker.cli.app import app
 
 ROOT = Path(__file__).parents[1]
@@ -92,6 +92,7 @@ def test_the_events_page_matches_the_decoders():
 def test_getting_started_runs_as_written(broker, tmp_path):
     with Deployment(broker, tmp_path) as deployment:
         script = "".join(blocks("getting-started.md", "sh"))
+        (advice,) = blocks("getting-started.md", "text doctor")
         names = deployment.names
         for shown, ours in {
             "127.0.0.1:9092": broker,
@@ -102,17 +103,33 @@ def test_getting_started_runs_as_written(broker, tmp_path):
             '"payments"': f'"{names.app}"',
         }.items():
             assert shown in script
-            script = script.replace(shown, ours)
+            script, advice = script.replace(shown, ours), advice.replace(shown, ours)
+        # The page's own events go first, and the worker is stopped once it has decided them all.
+        for topic, kind in ((names.evidence, "evidence"), (names.outcomes, "outcome")):
+            deployment.create_topic(topic, 2)
+            deployment.send(
+                topic, map(str.encode, blocks("getting-started.md", f"json own-{kind}"))
+            )
+        script = script.replace("kill %1", "read; kill %1")
+        (output := tmp_path / "printed").touch()
+        printed = output.read_text
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         shell = subprocess.Popen(
-            ["bash", "-e", "-c", script],
+            ["bash", "-e", "-c", f"exec > printed\n{script}"],
+            stdin=subprocess.PIPE,
             cwd=tmp_path,
             env=os.environ | {"PATH": path, "no_proxy": "127.0.0.1"},
             start_new_session=True,
         )
         try:
-            assert shell.wait(200) == 0
+            eventually(lambda: shell.poll() or "Recorded" in printed(), timeout=200)
+            assert shell.poll() is None, printed()
+            deployment.wait_for_status(cases=2001, outcomes=2001)
+            shell.communicate(b"\n", timeout=60)
+            assert shell.returncode == 0
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGKILL)
-        assert len(deployment.decisions()) == 2000
+        assert all(line in printed() for line in advice.splitlines()), printed()
+        (example,) = (each for each in deployment.decisions() if each["case_id"] == "pay-1")
+        assert example["payment"] == {"amount": 12.5}

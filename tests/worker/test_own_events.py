@@ -4,12 +4,17 @@ import json
 import re
 import shlex
 
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
+from grounded_decision.policy.policy import Policy
 from tests.support.cli import cli  # noqa: F401
 from tests.support.deployment import eventually
+from tests.support.episodes import SHARED_HISTORIES
 from tests.support.registry import record_schema
 
+FLIGHTS = SHARED_HISTORIES / "flights.parquet"
 GOOD = '"proposed_action": "allow", "evidence": {"label_score": 0.02}, "member": true'
 AWKWARD_EVIDENCE = {
     "815": '{"case_id": 815.0, ' + GOOD + "}",
@@ -27,6 +32,11 @@ AWKWARD_OUTCOMES = {
     "union": [{"heartbeat": None}],
     "unset": [{"action_was_correct": True}, {"timestamp": "0001-01-01T00:00:00Z"}],
     "date": [{"action_was_correct": True}, {"timestamp": "2023-11-14"}],
+    "disputes": [
+        {"outcome_id": "x", "timestamp": "2023-11-14T10:00:00Z"},
+        {"outcome_id": "y", "timestamp": "2023-11-14T11:00:00Z"},
+        {"outcome_id": "x", "timestamp": "2023-11-14T12:00:00Z", "action_was_correct": True},
+    ],
 }
 WRAPPED_EVIDENCE = {
     "connect": '{"schema": {"type": "struct"}, "payload": {"case_id": "connect", ' + GOOD + "}}",
@@ -161,3 +171,81 @@ def test_avro_keys_and_headers_are_mapped_copied_and_kept_for_resending(
     decision = json.loads(decided[b"1"].value())
     assert (decision["payment"], decision["@header"]) == ({"cents": 1250}, {"x.member": "true"})
     assert command("doctor", *registry).status == 0
+
+
+@pytest.mark.skipif(not FLIGHTS.exists(), reason="the real histories are not in ../shared/data")
+def test_real_flights_as_nested_events_are_decided_as_decide_does(deployment, cli):  # noqa: F811
+    names, flights = deployment.names, pl.read_parquet(FLIGHTS)
+    columns = "--columns case_id=flight_id,probability=p_late,label=was_late"
+    learn = f"learn {FLIGHTS} {columns} --actions promise,warn --segment-by origin --max-risk 8%"
+    assert cli(learn, "-o", "params.json").status == 0
+    offline = pl.read_ndjson(
+        cli(f"decide {FLIGHTS} {columns} --params params.json").out.encode(),
+        infer_schema_length=None,
+    )
+
+    worker = deployment.worker(
+        *("--params", "params.json", "--pass-through", "flight.miles"),
+        *("--evidence-fields", "case_id=flight.id,probability=model.p,origin=flight.from"),
+        *("--outcome-fields", "case_id=id,label=late"),
+    )
+    flight = pl.struct("miles", "carrier", id="flight_id", **{"from": "origin"})
+    evidence = flights.select(flight=flight, model=pl.struct(p="p_late"))
+    outcomes = flights.select(id="flight_id", late="was_late")
+    worker.wait_until_ready()
+
+    def send(topic, table):
+        lines = table.write_ndjson().encode().splitlines()
+        deployment.send(topic, lines, queue_buffering_max_messages=0)
+
+    send(names.evidence, evidence)
+    # An alarm would hold cases that `decide` acts on.
+    worker.wait_for_metric("decisions_total", len(flights))
+    send(names.outcomes, outcomes)
+
+    acted = offline["verdict"] == "act"
+    wrong = flights["was_late"] == (offline["proposed_action"] == "promise")
+    assert 0.3 < acted.mean() < 1
+    deployment.wait_for_status(
+        cases=len(flights), outcomes=len(flights), acts=acted.sum(), errors=(acted & wrong).sum()
+    )
+    lines = b"\n".join(each.value() for each in deployment.stream(names.decisions))
+    online = pl.read_ndjson(lines, infer_schema_length=None).sort(pl.col("case_id").cast(int))
+    compared = "case_id", "verdict", "reasons", "proposed_action", "params", "evidence"
+    assert_frame_equal(online.select(compared), offline.select(compared))
+    assert online["flight"].struct["miles"].equals(flights["miles"])
+
+
+def test_a_cold_classifier_is_fed_its_own_shape_and_its_params_remember(
+    deployment, command, tmp_path
+):
+    rows = [f"{n},{n % 100 / 100},{n % 100 >= 50}\n" for n in range(3000)]
+    (tmp_path / "past.csv").write_text("".join(["payment,p,fraud\n", *rows]))
+    deployment.worker(
+        *("--max-risk", "5%", "--actions", "allow,decline"),
+        *("--evidence-fields", "case_id=@key,probability=@header.p"),
+        *("--outcome-fields", "case_id=payment.id,label=fraud"),
+        window="3s",
+    ).wait_until_ready()
+    assert command("feed past.csv --columns case_id=payment,probability=p,label=fraud").status == 0
+    sent = {record.key(): record for record in deployment.read(deployment.names.evidence)}
+    assert sent[b"7"].headers() == [("p", b"0.07")]
+
+    def promotions():
+        return [record for record in deployment.control_records() if record["type"] == "promotion"]
+
+    with deployment.heartbeats():
+        promotion, *_ = eventually(promotions)
+    promoted = Policy.from_json(json.dumps(promotion["params"]))
+    assert promoted.classifier_actions == ("allow", "decline")
+    # No proposal is wrong only if each label was read against the action proposed.
+    assert promotion["act_rate"] > 0.9
+    assert not deployment.read(deployment.names.dead_letters)
+
+    for options, cause in {
+        "--actions decline,allow": "the params were learned with allow,decline",
+        "--outcome-fields lable=fraud": "'lable', which is not a field",
+        "--pass-through verdict": "cannot copy to verdict",
+    }.items():
+        refused = deployment.worker(*options.split(), window="3s")
+        assert (refused.process.wait(60), cause in refused.log) == (1, True)

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from grounded_decision.loop.records.settings import EventShape
-from worker.cli.options import Columns
+from worker.cli.options import Actions, Columns
 
 EVENTS = Parameter(group=Group.create_ordered("Your events"), negative=())
 _FIELDS = "FIELD=PATH,..."
@@ -28,8 +28,7 @@ class EventOptions:
     evidence_fields: EvidenceFields = None
     outcome_fields: OutcomeFields = None
 
-    actions: Annotated[list[str] | None, EVENTS, Parameter(metavar="A[,B]")] = None
-    """The model is a classifier with these actions. Params from `learn --actions` know that."""
+    actions: Annotated[Actions, EVENTS] = None
 
     pass_through: Annotated[list[str] | None, EVENTS, Parameter(metavar="PATH,...")] = None
     """Values to copy from the evidence to its decision."""

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from worker.cli.event_options import EventOptions, EvidenceFields, OutcomeFields
 from worker.cli.kafka_options import KAFKA, KafkaOptions
-from worker.cli.options import Columns, Duration, Encoding
+from worker.cli.options import Actions, Columns, Duration, Encoding
 
 Rate = Annotated[float, Parameter(validator=validators.Number(gt=0, lte=1e9))]
 
@@ -23,6 +23,7 @@ def feed(
     rate: Rate | None = None,
     outcome_delay: Duration = timedelta(0),
     columns: Columns = None,
+    actions: Actions = None,
     encoding: Encoding = "utf-8",
     evidence_fields: EvidenceFields = None,
     outcome_fields: OutcomeFields = None,
@@ -55,11 +56,12 @@ def feed(
     connection = kafka.connection()
     control = run_on_kafka(control_if_any(connection, kafka.names()))
     names, policy = kafka.names().as_logged(control.topics), control.policy
-    shape = control.event_shape
-    if control.settings is None:
-        shape = EventOptions(evidence_fields=evidence_fields, outcome_fields=outcome_fields).shape()
-    shape = structs.replace(shape, actions=shape.actions_under(policy))
-    check_shape(shape, policy)
+    given = EventOptions(
+        evidence_fields=evidence_fields, outcome_fields=outcome_fields, actions=actions
+    ).shape()
+    shape = structs.replace(control.event_shape, actions=control.classifier_actions)
+    shape = shape if control.settings else given
+    check_shape(structs.replace(shape, actions=given.actions or shape.actions), policy)
     names = replace(
         names,
         evidence=evidence_topic or names.evidence,
@@ -68,7 +70,7 @@ def feed(
     cases = read_history(
         history,
         columns=columns or {},
-        actions=shape.actions,
+        actions=given.actions or shape.actions,
         policy=policy,
         encoding=encoding,
         outcomes="optional",
