@@ -54,9 +54,13 @@ def _score_distance(within: str) -> str:
     return score_distance(series("scores"), within, SEGMENT)
 
 
+def _held_by_checks(within: str, by: str) -> str:
+    held = _increase(series("checked", result="held"), within, by)
+    return f"{held} / {_increase(series('checked'), within, by)}"
+
+
 def _hold_distance(within: str) -> str:
-    held = _increase(series("checked", result="held"), within, SEGMENT)
-    return f"abs({held} / {_increase(series('checked'), within, SEGMENT)} - {_HISTORY_HOLDS})"
+    return f"abs({_held_by_checks(within, SEGMENT)} - {_HISTORY_HOLDS})"
 
 
 _HISTORY_HOLDS = _of_monitor(series("history_hold_ratio"))
@@ -74,9 +78,30 @@ ALERTS = (
     Alert(
         "RiskAboveTarget",
         "critical",
-        f"{_of_monitor(series('risk_status', status='above_target'))} == 1",
+        f"{_of_monitor(series('risk_status', status='above_target'))} == 1"
+        # Steering answers an alarm by itself, and has its own two alerts for when it cannot.
+        f"\nunless ({_of_monitor(series('error_budget'))}"
+        f"\n  unless {_of_monitor(series('phase', phase='alarm_hold'))} == 1)",
         "0s",
         "the error rate is above its target",
+    ),
+    Alert(
+        "DebtUnrepayable",
+        "critical",
+        f"{_of_monitor(series('debt_unrepayable'))} == 1"
+        f"\nunless {_of_monitor(series('holds_over_capacity'))} == 1",
+        "15m",
+        "no cut-off can repay the errors made beyond the target",
+    ),
+    Alert(
+        "HoldsOverCapacity",
+        "critical",
+        f"{_of_monitor(series('holds_over_capacity'))} == 1"
+        # The limit binds steering alone, so the params' own holds can pass it.
+        f"\nor ({_held_by_checks('1d', APP)} > {_of_monitor(series('max_hold_ratio'), APP)}"
+        f"\n  and {_increase(series('checked'), '1d')} >= 500)",
+        "15m",
+        "keeping the target takes more holds than --max-hold-rate allows",
     ),
     Alert(
         "HoldingEverything",

@@ -1,4 +1,4 @@
-"""The dashboard: five questions, top to bottom."""
+"""The dashboard: six questions, top to bottom."""
 
 from grafana_foundation_sdk.builders import dashboard, stat, table, timeseries
 from grafana_foundation_sdk.models import dashboard as models
@@ -59,6 +59,7 @@ def build_dashboard() -> models.Dashboard:
     )
     rows = {
         "Is the promise holding?": _promise(),
+        "What is steering doing?": _steering(),
         "What is held, and why?": _holds(),
         "Are cases like the history's?": _early_signs(),
         "Are outcomes arriving?": _outcomes(),
@@ -164,6 +165,32 @@ def _promise() -> Panels:
             },
             {"Risk": [*RISKS.values()], "State": [*PHASES.values()]},
         ),
+    ]
+
+
+def _steering() -> Panels:
+    return [
+        chart(
+            "Error budget",
+            "Errors that may still be made; below 0 a debt, which steering repays by holding "
+            "more. It counts errors yet to be reported, so it is a forecast and no proof.",
+            "short",
+            {"{{segment}}": per_segment(chosen("error_budget"))},
+            signed=True,
+        ).no_value("Not steered"),
+        chart(
+            "Cut-off",
+            "The highest score acted on. There is no line while it is the params' own.",
+            "none",
+            {"{{segment}}": per_segment(chosen("steering_cutoff"))},
+            signed=True,
+        ).no_value("The params' own"),
+        chart(
+            "Share held by steering",
+            "Of all cases, those that the params would have acted on.",
+            SHARE,
+            {"{{segment}}": per_segment(chosen("steering_hold_ratio"))},
+        ).no_value("Not steered"),
     ]
 
 

@@ -31,6 +31,7 @@ def chart(
     lines: Mapping[str, str],
     colours: Mapping[str, str] | None = None,
     width: int = 8,
+    signed: bool = False,
 ) -> timeseries.Panel:
     """`lines` has a query for each legend, and `colours` a colour for some lines' names."""
     panel = (
@@ -41,7 +42,6 @@ def chart(
         .span(width)
         .height(8)
         .unit(unit)
-        .min(0)
         .line_width(2)
         .show_points(common.VisibilityMode.NEVER)
         .color_scheme(FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
@@ -57,6 +57,8 @@ def chart(
             .sort(common.SortOrder.DESCENDING)
         )
     )
+    if not signed:
+        panel.min(0)
     for letter, (legend, query) in zip(ascii_uppercase, lines.items(), strict=False):
         panel.with_target(_query(letter, query).legend_format(legend).range())
     for name, colour in (colours or {}).items():

@@ -3,13 +3,37 @@ groups:
 - name: grounded-decision
   rules:
   - alert: GroundedDecisionRiskAboveTarget
-    expr: max by (namespace, app, segment) (max_over_time(grounded_decision_risk_status{status="above_target"}[2m])) == 1
+    expr: |-
+      max by (namespace, app, segment) (max_over_time(grounded_decision_risk_status{status="above_target"}[2m])) == 1
+      unless (max by (namespace, app, segment) (max_over_time(grounded_decision_error_budget[2m]))
+        unless max by (namespace, app, segment) (max_over_time(grounded_decision_phase{phase="alarm_hold"}[2m])) == 1)
     for: 0s
     labels:
       severity: critical
     annotations:
       summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: the error rate is above its target.'
       runbook_url: docs/runbook.md#riskabovetarget
+  - alert: GroundedDecisionDebtUnrepayable
+    expr: |-
+      max by (namespace, app, segment) (max_over_time(grounded_decision_debt_unrepayable[2m])) == 1
+      unless max by (namespace, app, segment) (max_over_time(grounded_decision_holds_over_capacity[2m])) == 1
+    for: 15m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: no cut-off can repay the errors made beyond the target.'
+      runbook_url: docs/runbook.md#debtunrepayable
+  - alert: GroundedDecisionHoldsOverCapacity
+    expr: |-
+      max by (namespace, app, segment) (max_over_time(grounded_decision_holds_over_capacity[2m])) == 1
+      or (sum by (namespace, app) (increase(grounded_decision_checked_total{result="held"}[1d])) / sum by (namespace, app) (increase(grounded_decision_checked_total[1d])) > max by (namespace, app) (max_over_time(grounded_decision_max_hold_ratio[2m]))
+        and sum by (namespace, app) (increase(grounded_decision_checked_total[1d])) >= 500)
+    for: 15m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: keeping the target takes more holds than --max-hold-rate allows.'
+      runbook_url: docs/runbook.md#holdsovercapacity
   - alert: GroundedDecisionHoldingEverything
     expr: |-
       min by (namespace, app) (max by (namespace, app, segment) (max_over_time(grounded_decision_holding[2m]))) == 1

@@ -32,7 +32,7 @@ def remedy(fault: LabelFault, settings: Settings) -> str:
                 "reads as a 100% error rate. If no news means the action was right, name it in "
                 "--silence-means-correct now: it covers only cases decided afterwards."
             )
-        case "unlabelled":
+        case "unlabelled" | "only_holds_unlabelled":
             return _unlabelled(fault, settings)
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from grounded_decision.durations import format_duration
 from grounded_decision.explain.remedies import remedy
+from grounded_decision.explain.steering import on_steering
 from grounded_decision.loop.control.lifecycle import Segment
 from grounded_decision.loop.control.options import mismatches
 from grounded_decision.loop.control.state import ControlState
@@ -26,6 +27,8 @@ def _explained(status: SegmentStatus, control: ControlState) -> SegmentStatus:
     segment, settings = control.segments[status.name], control.settings
     remedies = [remedy(fault, settings) for fault in status.label_faults] if settings else []
     notes = _on_holding(control, segment) + _on_relearning(control, segment, status.episode)
+    if status.steering and settings and not status.holding:
+        notes = on_steering(status.steering, settings) + notes
     return replace(status, notes=notes + _on_range(status) + remedies, remedies=remedies)
 
 
@@ -124,13 +127,21 @@ def _on_holding(control: ControlState, segment: Segment) -> list[str]:
             f"Held by {hold.by} since {moment(hold.at_ms)}{note}. `resume` lifts the hold."
         )
     if segment.alarm and settings and target:
-        effect = "Holding" if segment.alarm_holds else "Alarm, with --on-alarm continue"
-        notes.append(
-            f"{effect}: at {moment(segment.alarm.at_ms)} the error rate was shown to be at least "
-            f"{percent(segment.alarm.lower_bound)}, against a target of "
-            f"{percent(target.max_risk)}. New params end the alarm; so does "
-            f"{'a second ' if hold else ''}`resume`, which keeps the params that raised it."
+        shown = (
+            f"at {moment(segment.alarm.at_ms)} the error rate was shown to be at least "
+            f"{percent(segment.alarm.lower_bound)}, against a target of {percent(target.max_risk)}"
         )
+        if segment.alarm_holds or settings.steer == "off":
+            effect = "Holding" if segment.alarm_holds else "Alarm, with --on-alarm continue"
+            notes.append(
+                f"{effect}: {shown}. New params end the alarm; so does "
+                f"{'a second ' if hold else ''}`resume`, which keeps the params that raised it."
+            )
+        else:
+            notes.append(
+                f"Alarm: {shown}. It clears once steering has repaid those errors, or with new "
+                "params."
+            )
     elif target is None:
         notes.append(
             "Holding: there are no params and no target. Publish params, or run with --max-risk."

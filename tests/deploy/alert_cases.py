@@ -55,12 +55,16 @@ HEALTHY = {
     PASSED: "0+880x100",
     HELD: "0+120x100",
     'history_hold_ratio{segment="de"}': "0.1x100",
+    'debt_unrepayable{segment="de"}': OFF,
+    'holds_over_capacity{segment="de"}': OFF,
+    "max_hold_ratio{}": "0.3x100",
 }
 ALL_GONE = dict.fromkeys(HEALTHY, "") | {
     name: ENDS for name in HEALTHY if name.startswith(("role_ready", "pending_cases"))
 }
 ALARM = 'risk_status{status="above_target",segment="de",instance="a"}'
 DE = {"segment": "de"}
+STEERED = {'error_budget{segment="de"}': "40-1x100"}
 
 
 @dataclass
@@ -85,6 +89,32 @@ CASES = [
         },
         10,
         [11, 15, 16, 17, 20],
+    ),
+    Case(
+        "RiskAboveTarget",
+        "steered, but the alarm holds",
+        STEERED | {ALARM: TURNS_ON, 'phase{phase="alarm_hold",segment="de"}': TURNS_ON},
+        10,
+        [11],
+        DE,
+    ),
+    Case(
+        "DebtUnrepayable", "a collapse", {'debt_unrepayable{segment="de"}': TURNS_ON}, 25, [26], DE
+    ),
+    Case(
+        "HoldsOverCapacity",
+        "steering is at the limit",
+        {'holds_over_capacity{segment="de"}': TURNS_ON},
+        25,
+        [26],
+        DE,
+    ),
+    Case(
+        "HoldsOverCapacity",
+        "the params alone hold too many",
+        {PASSED: "0+900x10 9100+100x90", HELD: "0+100x10 1900+900x90"},
+        27,
+        [30],
     ),
     Case("HoldingEverything", "no segment acts", {'holding{segment="de"}': TURNS_ON}, 15, [16]),
     Case(

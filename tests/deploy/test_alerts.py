@@ -10,7 +10,17 @@ import yaml
 from deploy.generate.alerts import ALERTS
 from deploy.generate.files import GRAFANA_RULES, PROMETHEUS_RULES
 from deploy.generate.rules import TITLE_PREFIX
-from tests.deploy.alert_cases import CASES, DE, ENDS, HEALTHY, HELD, QUARTILE, TURNS_ON
+from tests.deploy.alert_cases import (
+    ALARM,
+    CASES,
+    DE,
+    ENDS,
+    HEALTHY,
+    HELD,
+    QUARTILE,
+    STEERED,
+    TURNS_ON,
+)
 from worker.metrics.catalogue import PREFIX
 
 BY_NAME = {alert.name: alert for alert in ALERTS}
@@ -92,6 +102,10 @@ def test_silent_then_firing(promtool, tmp_path, both_rules, case):
     "changes",
     [
         pytest.param({}, id="healthy"),
+        pytest.param(
+            STEERED | {ALARM: TURNS_ON, 'phase{phase="acting_in_alarm",segment="de"}': TURNS_ON},
+            id="a weekend raises the alarm, and steering answers it",
+        ),
         pytest.param(
             {
                 'pending_cases{instance="a"}': ENDS,

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,11 +19,11 @@ BOARD = json.loads(DASHBOARD.read_text())
 CASES = 9000
 
 
-def start(deployment, segment_by):
+def start(deployment, segment_by, steer):
     params = deployment.directory.with_suffix(".json")
     learn_policy(simulate(5000), RiskTarget(0.05), segment_by=segment_by).save(params)
     few = ["--partitions", 1, "--ledger-partitions", 1]
-    return deployment.worker("--params", params, *few, window="2s")
+    return deployment.worker("--params", params, *few, "--steer", steer, window="2s")
 
 
 def feed(deployment, drift_at):
@@ -84,7 +85,7 @@ def test_a_drift_fills_the_dashboard_and_reaches_alertmanager(
         Deployment(broker, tmp_path / "drifting") as drifting,
         Deployment(broker, tmp_path / "steady") as steady,
     ):
-        worker, other = start(drifting, None), start(steady, "proposed_action")
+        worker, other = start(drifting, None, "off"), start(steady, "proposed_action", "tighten")
         app, ports = drifting.names.app, [worker.port, other.port]
         with monitoring(prometheus_programs, tmp_path, PROMETHEUS_RULES, ports) as servers:
             worker.wait_until_ready()
@@ -115,6 +116,7 @@ def test_a_drift_fills_the_dashboard_and_reaches_alertmanager(
 
             check_the_drift_shows(Viewer(servers, since, app), drifting.status())
             check_the_segments_show(servers, since, steady.names.app)
+            assert re.search(r"\n *allow +[-+][\d,]+ errors ", steady.command("status").stdout)
             assert Viewer(servers, since, app).choices("app") == {app, steady.names.app}
 
 
@@ -124,7 +126,7 @@ def without_data(panels):
 
 def check_the_drift_shows(viewer, status):
     panels = viewer.panels()
-    assert without_data(panels) == []
+    assert without_data(panels) == ["Error budget", "Cut-off", "Share held by steering"]
     target, *_, lower_bound = (lines[0][1] for lines in panels["Error rate against the target"])
     assert set(target) == {0.05}
     assert min(lower_bound) < 0.05 <= max(lower_bound)
@@ -139,7 +141,8 @@ def check_the_drift_shows(viewer, status):
 def check_the_segments_show(servers, since, app):
     viewer = Viewer(servers, since, app)
     panels, segments = viewer.panels(), {"allow", "block"}
-    assert without_data(panels) == []
+    # It has a line only while steering has moved it.
+    assert set(without_data(panels)) <= {"Cut-off"}
     assert viewer.choices("segment") == segments
     assert {labels["segment"] for labels, _ in panels["Segments now"][0]} == segments
     assert panels["Risk"][0][0][1] < [list(RISKS).index("above_target")]

@@ -187,6 +187,45 @@ CATALOGUE = {
             "1 for the current one of above_target, insufficient_data, uncertain and "
             "within_target.",
         ),
+        Metric(
+            "error_budget",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "Errors that steering may still spend; below 0 a debt. Absent if nothing is steered.",
+        ),
+        Metric(
+            "steering_cutoff",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "The highest score acted on. Absent while that is the params' own cut-off.",
+        ),
+        Metric(
+            "steering_hold_ratio",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "Share of cases that only steering holds.",
+        ),
+        Metric(
+            "risk_forecast",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "Error rate that steering expects of today's acts.",
+        ),
+        Metric(
+            "debt_unrepayable", "gauge", "monitor", _SEGMENT, "1 if no cut-off can repay the debt."
+        ),
+        Metric(
+            "holds_over_capacity",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "1 while --max-hold-rate keeps steering from repaying a debt.",
+        ),
+        Metric("max_hold_ratio", "gauge", "monitor", (), "--max-hold-rate, where it is set."),
         Metric("alarms", "counter", "monitor", _SEGMENT, "Alarms since the app began."),
         Metric("promotions", "counter", "monitor", _SEGMENT, "Re-learned params put in force."),
         Metric(

@@ -27,7 +27,6 @@ Sample = tuple[str, tuple[str, ...], float | None]
 
 _FAMILIES = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily}
 _OUTCOME_RESULTS = ("correct", "wrong", "revised", "repeated", "late", "unmatched")
-_MISSING = ("only_errors", "unlabelled")
 _ATTEMPT_RESULTS = ("promoted", "candidate", *get_args(Failure))
 # A role's counters have one label each. For these it is the segment, and their name has the other.
 _BY_SEGMENT = {
@@ -130,11 +129,20 @@ def _of_monitor(status: Status) -> Iterator[Sample]:
     yield "control_refused_offset", (), status.refused[-1].offset if status.refused else -1
     silence_ms = status.feed_silence_ms
     yield "outcome_silence_seconds", (), None if silence_ms is None else silence_ms / 1000
+    yield "max_hold_ratio", (), status.max_hold_rate
     yield "settling_overdue", (), status.stale
     for source in status.sources:
         yield "heartbeat_source_silent", (source.name,), source.silent
     for segment in status.segments:
         yield from _of_segment(segment)
+
+
+def _outcomes_are_missing(segment: SegmentStatus) -> bool:
+    causes = {fault.cause for fault in segment.label_faults}
+    # Steering does without outcomes for held cases, as it must with chargebacks.
+    return bool(causes & {"only_errors", "unlabelled"}) or (
+        "only_holds_unlabelled" in causes and segment.steering is None
+    )
 
 
 def _of_segment(segment: SegmentStatus) -> Iterator[Sample]:
@@ -145,7 +153,7 @@ def _of_segment(segment: SegmentStatus) -> Iterator[Sample]:
         progress = min(episode.cases / episode.next_attempt_cases, 1)
     values = {
         "label_coverage_ratio": segment.label_coverage,
-        "outcomes_missing": not stuck and any(f.cause in _MISSING for f in segment.label_faults),
+        "outcomes_missing": not stuck and _outcomes_are_missing(segment),
         "act_ratio": segment.act_rate,
         "history_hold_ratio": segment.history_hold_rate,
         "holding": segment.holding,
@@ -161,6 +169,15 @@ def _of_segment(segment: SegmentStatus) -> Iterator[Sample]:
         "relearn_stuck": stuck,
         "candidate_waiting": segment.candidate is not None,
     }
+    if steering := segment.steering:
+        values |= {
+            "error_budget": steering.budget,
+            "steering_cutoff": steering.cutoff,
+            "steering_hold_ratio": steering.share_held,
+            "risk_forecast": steering.forecast_error_rate,
+            "debt_unrepayable": steering.debt_unrepayable,
+            "holds_over_capacity": steering.over_capacity,
+        }
     for name, value in values.items():
         yield name, (segment.name,), value
     for phase in Phase:

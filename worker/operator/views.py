@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -28,7 +29,17 @@ def show_overview(overview: Overview) -> None:
     console.print("Lag: " + ", ".join(f"{topic} {lag:,}" for topic, lag in overview.lag.items()))
 
     shares = ("target", "observed", "lower_bound", "upper_bound", "act_rate", "label_coverage")
-    titles = ("State", "Risk", "Target", "Seen", "Lower", "Upper", "Acts", "Labels", "Range")
+    titles: tuple[str, ...] = (
+        "State",
+        "Risk",
+        "Target",
+        "Seen",
+        "Lower",
+        "Upper",
+        "Acts",
+        "Labels",
+        "Range",
+    )
     segment_by = view.get("segment_by")
     rows = [
         [
@@ -39,6 +50,14 @@ def show_overview(overview: Overview) -> None:
         ]
         for segment in view["segments"]
     ]
+    _table(console, [segment_by, *titles] if segment_by else titles, rows)
+
+    rows = [
+        [*([segment["name"]] if segment_by else []), *_steering(steering)]
+        for segment in view["segments"]
+        if (steering := segment["steering"])
+    ]
+    titles = ("Error budget", "Cut-off", "Held by steering", "Held in all", "Forecast")
     _table(console, [segment_by, *titles] if segment_by else titles, rows)
 
     notes = list(view["notes"])
@@ -61,6 +80,15 @@ def show_overview(overview: Overview) -> None:
         for worker in view["workers"]
     ]
     _table(console, ("Worker", "Role", "State", "Control log", "Params"), rows)
+
+
+def _steering(steering: dict[str, Any]) -> list[str]:
+    cutoff, shares = steering["cutoff"], ("share_held", "share_held_in_all", "forecast_error_rate")
+    return [
+        f"{steering['budget']:+,.0f} errors",
+        "the params'" if cutoff is None else f"{cutoff:.4g}",
+        *(_percent(steering[name]) for name in shares),
+    ]
 
 
 def show_versions(versions: list[Version]) -> None:

@@ -61,7 +61,10 @@ def label_faults(
     missing = int(unlabelled(measured.recent)) / cases
     if faults or settings.missing_at_random or missing <= tolerated:
         return faults
-    return [LabelFault("unlabelled", missing, _may_be_chance(settings, measured))]
+    by_chance = _may_be_chance(settings, measured)
+    if measured.recent[MISSING] / cases <= tolerated:
+        return [LabelFault("only_holds_unlabelled", missing, by_chance)]
+    return [LabelFault("unlabelled", missing, by_chance)]
 
 
 def _errors_seen(measured: Measured) -> bool:

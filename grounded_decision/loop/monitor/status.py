@@ -25,6 +25,7 @@ class LabelFault(msgspec.Struct, frozen=True):
         "uneven_labels",
         "only_errors",
         "only_errors_so_far",
+        "only_holds_unlabelled",
         "unlabelled",
     ]
     # Of the cases in question, those without an outcome.
@@ -105,6 +106,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     control_offset: int
     params: str | None
     segment_by: str | None
+    max_hold_rate: float | None = None
     # The worst among the segments that have a certificate.
     risk_status: RiskStatus
 

@@ -96,6 +96,7 @@ def app_status(
         control_offset=control.offset,
         params=control.policy.fingerprint if control.policy else None,
         segment_by=control.policy.segment_by if control.policy else None,
+        max_hold_rate=control.settings.max_hold_rate if control.settings else None,
         risk_status=min(risks, key=_WORST_FIRST.index, default="insufficient_data"),
         cases=int(totals[CASES]),
         acts=int(totals[ACTS]),

@@ -47,6 +47,8 @@ class SteeringStatus(msgspec.Struct, frozen=True, kw_only=True):
             share_held_in_all=round(1 - acted - probes, 5) if shares.any() else 0.0,
             probe_rate=cutoff.probe_rate if held else 0.0,
             forecast_error_rate=float(f"{errors / acted:.3g}") if acted else None,
-            debt_unrepayable=course.is_in_debt and -course.balance > repayable,
+            # With no score safe to act on, nothing is earned either.
+            debt_unrepayable=(course.is_in_debt and -course.balance > repayable)
+            or (held > 0 and not cutoff.rungs),
             over_capacity=course.is_in_debt and course.capped,
         )

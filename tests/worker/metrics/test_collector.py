@@ -1,10 +1,13 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from grounded_decision.loop.records.control import Hold
+from grounded_decision.loop.records.counts import Kind
+from grounded_decision.loop.steer.status import SteeringStatus
 from grounded_decision.reasons import Reason
 from tests.support.control_log import policy
 from tests.support.streams import Watched
@@ -57,6 +60,22 @@ def busy_monitor(*segments):
     return watched
 
 
+def steered(status):
+    steering = SteeringStatus(
+        budget=-12.5,
+        budget_limit=100,
+        cutoff=0.4,
+        share_held=0.2,
+        share_held_in_all=0.3,
+        probe_rate=0,
+        forecast_error_rate=0.04,
+        debt_unrepayable=False,
+        over_capacity=True,
+    )
+    segments = [replace(segment, steering=steering) for segment in status.segments]
+    return replace(status, segments=segments, max_hold_rate=0.3)
+
+
 def test_a_worker_that_is_setting_up_exports_nothing():
     assert scrape() == {}
 
@@ -77,7 +96,7 @@ def test_a_busy_worker_exports_the_whole_catalogue():
     samples = scrape(
         RoleReport("decide", control_offset=1, params="p", lag={"in": 3}, counters=counters),
         RoleReport("join", counters=[("dead_letters", "labels", 4)]),
-        RoleReport("monitor", params="p", status=busy_monitor("de").status),
+        RoleReport("monitor", params="p", status=steered(busy_monitor("de").status)),
     )
     listed = {metric.full_name.removeprefix(PREFIX) for metric in CATALOGUE.values()}
     histogram = {f"decision_latency_seconds_{part}" for part in ("bucket", "count", "sum")}
@@ -90,6 +109,8 @@ def test_a_busy_worker_exports_the_whole_catalogue():
     )
     assert samples["consumer_lag"] == {("decide", "in"): 3}
     assert samples["params_info"] == {("p",): 1}
+    names = "error_budget", "steering_cutoff", "steering_hold_ratio", "holds_over_capacity"
+    assert [samples[name]["de",] for name in names] == [-12.5, 0.4, 0.2, 1]
     assert samples["risk_observed"] == {("de",): 0.02}
     assert samples["risk_unsettled"] == {("de",): 0.01}
 
@@ -156,3 +177,11 @@ def test_each_segment_adds_the_series_that_the_docs_state():
 
     page = (Path(__file__).parents[3] / "docs/metrics.md").read_text()
     assert f"Each segment adds {(series(50) - series(1)) / 49:g} series" in page
+
+
+def test_held_cases_without_outcomes_are_no_fault_under_steering():
+    watched = Watched(silence_means_correct=("allow",))
+    watched.settle(kind=Kind.ACTED_SILENCE_IS_CORRECT, wrong=3, missing=300)
+    watched.settle(kind=Kind.HELD, missing=40)
+    reports = [RoleReport("monitor", status=s) for s in (watched.status, steered(watched.status))]
+    assert [scrape(report)["outcomes_missing"]["",] for report in reports] == [1, 0]

@@ -20,6 +20,8 @@ groups:
         expr: |-
           group without () (
           max by (namespace, app, segment) (max_over_time(grounded_decision_risk_status{status="above_target"}[2m])) == 1
+          unless (max by (namespace, app, segment) (max_over_time(grounded_decision_error_budget[2m]))
+            unless max by (namespace, app, segment) (max_over_time(grounded_decision_phase{phase="alarm_hold"}[2m])) == 1)
           )
         instant: true
         range: false
@@ -45,6 +47,87 @@ groups:
     annotations:
       summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: the error rate is above its target.'
       runbook_url: docs/runbook.md#riskabovetarget
+  - uid: grounded-decision-debtunrepayable
+    title: GroundedDecisionDebtUnrepayable
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          group without () (
+          max by (namespace, app, segment) (max_over_time(grounded_decision_debt_unrepayable[2m])) == 1
+          unless max by (namespace, app, segment) (max_over_time(grounded_decision_holds_over_capacity[2m])) == 1
+          )
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+    noDataState: OK
+    execErrState: Error
+    for: 15m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: no cut-off can repay the errors made beyond the target.'
+      runbook_url: docs/runbook.md#debtunrepayable
+  - uid: grounded-decision-holdsovercapacity
+    title: GroundedDecisionHoldsOverCapacity
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          group without () (
+          max by (namespace, app, segment) (max_over_time(grounded_decision_holds_over_capacity[2m])) == 1
+          or (sum by (namespace, app) (increase(grounded_decision_checked_total{result="held"}[1d])) / sum by (namespace, app) (increase(grounded_decision_checked_total[1d])) > max by (namespace, app) (max_over_time(grounded_decision_max_hold_ratio[2m]))
+            and sum by (namespace, app) (increase(grounded_decision_checked_total[1d])) >= 500)
+          )
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+    noDataState: OK
+    execErrState: Error
+    for: 15m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: keeping the target takes more holds than --max-hold-rate allows.'
+      runbook_url: docs/runbook.md#holdsovercapacity
   - uid: grounded-decision-holdingeverything
     title: GroundedDecisionHoldingEverything
     condition: B
