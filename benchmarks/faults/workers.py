@@ -185,9 +185,9 @@ class Workers:
         self._link.bytes_per_s = None
 
     def quota(self, *_):
-        self._broker.limit_producers("grounded-decision", SLOW_BYTES_PER_S)
+        self._broker.limit_producers(self._deployment.names.app, SLOW_BYTES_PER_S)
         time.sleep(SLOW_S)
-        self._broker.limit_producers("grounded-decision", None)
+        self._broker.limit_producers(self._deployment.names.app, None)
 
     def refused_start(self, *_):
         cause, (option, value) = next(self._refused_starts)

@@ -38,15 +38,17 @@ def test_silent_connections_are_replaced(linked, link, with_params):
 
 
 # A quota lets the first few megabytes through at once.
-@pytest.mark.parametrize(("limit", "count"), [("a quota", 35_000), ("a slow link", 15_000)])
+@pytest.mark.parametrize(("limit", "count"), [("a quota", 25_000), ("a slow link", 15_000)])
 def test_a_backlog_drains_through(limit, count, linked, link, own_broker, with_params):
     names = linked.names
     linked.create_topic(names.evidence, 1)
     linked.send(names.evidence, [evidence(f"{n}") for n in range(count)], compression_type="lz4")
     if limit == "a quota":
-        own_broker.limit_producers("grounded-decision", SLOW)
+        own_broker.limit_producers(names.app, SLOW)
     else:
         link.bytes_per_s = SLOW
     worker = linked.worker(*with_params, "--role", "decide", "--start-from", "earliest")
     eventually(lambda: worker.metric("decisions_total") == count, timeout=150, every=0.5)
     assert decided_once(linked, count, timeout=10)
+    times = [decision["decided_at_ms"] for decision in linked.decisions()]
+    assert max(times) - min(times) > 5000, "the limit did not apply"

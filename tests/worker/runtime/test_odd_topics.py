@@ -67,15 +67,14 @@ def test_junk_on_any_internal_topic_is_skipped(deployment, with_params, tmp_path
     for topic in names.internal_topics:
         deployment.send(topic, JUNK, key=lambda _: b"snapshot", partition=0)
     deployment.send(names.control, [{"format": 2}, {"format": 9}])
-    for topic in (names.ledger, names.counts):
-        worker.wait_for_metric("junk_records_total", len(JUNK), topic=topic)
-
-    worker.stop()
-    worker.start().wait_until_ready()
     with deployment.heartbeats():
         deployment.send(names.evidence, [evidence("a")])
         deployment.send(names.outcomes, [outcome("a")])
         deployment.wait_for_status(acts=1, outcomes=1, pending_cases=0)
+    for topic in (names.ledger, names.counts):
+        worker.wait_for_metric("junk_records_total", len(JUNK), topic=topic)
+    worker.stop()
+    worker.start().wait_until_ready()
     deployment.command("export", "-o", tmp_path / "settled.jsonl")
     assert json.loads((tmp_path / "settled.jsonl").read_text())["case_id"] == "a"
     deployment.command("dead-letters", "list")
