@@ -73,8 +73,8 @@ class ControlLog:
         defaults = {"at_ms": self.now_ms, "based_on": self.state.offset, "segment": ""}
         self.append(kind(**(defaults | fields)))
 
-    def configure(self, audit_key="key", outcome_window_ms=DAY_MS, **settings):
-        settings = Settings(outcome_window_ms=outcome_window_ms, **settings)
+    def configure(self, audit_key="key", outcome_window_ms=DAY_MS, steer="off", **settings):
+        settings = Settings(outcome_window_ms=outcome_window_ms, steer=steer, **settings)
         self.operator(Configure, settings=settings, audit_key=audit_key, topics={})
 
     def publish(self, params, **fields):

@@ -134,6 +134,8 @@ class Deployment:
         app = f"t{uuid.uuid4().hex[:10]}"
         self.names = Names(app, f"{app}-evidence", f"{app}-outcomes", f"{app}-decisions")
         self.workers = []
+        # For every worker.
+        self.options = ()
         # The address that workers are given, which can lead through a Link.
         self.workers_broker = broker
         self._client = {"bootstrap.servers": broker, **_QUIET}
@@ -158,7 +160,7 @@ class Deployment:
         for role, topic in self.names.user_topics.items():
             arguments += [f"--{role}-topic", topic]
         directory = self.directory / f"w{len(self.workers)}"
-        worker = Worker([*arguments, *options], directory, env, self.release)
+        worker = Worker([*arguments, *self.options, *options], directory, env, self.release)
         self.workers.append(worker.start())
         return worker
 

@@ -63,11 +63,11 @@ def settled(history, cohort, activation, segment=0, kind=Kind.HELD):
     )
 
 
-def replay_daily(history, params=None, *, held_outcomes=True, steps=None, **settings):
-    """With a one-day window and outcomes 23 hours late."""
+def replay_daily(history, params=None, *, held_outcomes=True, steps=None, steer="off", **settings):
+    """With a one-day window and outcomes 23 hours late, and by default no steering."""
     return replay(
         history,
-        Settings(outcome_window_ms=DAY_MS, **settings),
+        Settings(outcome_window_ms=DAY_MS, steer=steer, **settings),
         params,
         outcome_delay_ms=23 * HOUR_MS,
         held_outcomes=held_outcomes,

@@ -14,6 +14,12 @@ def deployment(broker, tmp_path):
 
 
 @pytest.fixture
+def unsteered(deployment):
+    """For tests that send many errors and count on the params' own verdicts, or on a hold."""
+    deployment.options = "--steer", "off"
+
+
+@pytest.fixture
 def with_params(tmp_path):
     """Options for a worker that acts on scores up to 0.5."""
     write_params(tmp_path / "params.json")

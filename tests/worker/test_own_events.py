@@ -15,6 +15,8 @@ from tests.support.episodes import SHARED_HISTORIES
 from tests.support.registry import record_schema
 
 FLIGHTS = SHARED_HISTORIES / "flights.parquet"
+pytestmark = pytest.mark.usefixtures("unsteered")
+
 GOOD = '"proposed_action": "allow", "evidence": {"label_score": 0.02}, "member": true'
 AWKWARD_EVIDENCE = {
     "815": '{"case_id": 815.0, ' + GOOD + "}",

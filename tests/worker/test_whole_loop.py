@@ -12,6 +12,8 @@ from grounded_decision import EvidenceSnapshot, decide
 from grounded_decision.learn import LearnedParameters
 from tests.support.deployment import COMMAND, eventually
 
+pytestmark = pytest.mark.usefixtures("unsteered")
+
 REAL_HISTORY = Path(__file__).parents[3] / "shared" / "data" / "bitcoin_alpha.jsonl.gz"
 LEARN_FROM = 3000
 

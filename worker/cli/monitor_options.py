@@ -42,7 +42,7 @@ class MonitorOptions:
     errors_may_reverse: Annotated[bool, OUTCOMES] = False
     """Alarm on settled outcomes only, since a reported error may be withdrawn."""
 
-    steer: Annotated[Literal["tighten", "both", "off"], STEERING] = "off"
+    steer: Annotated[Literal["tighten", "both", "off"], STEERING] = "tighten"
     """Keep an error budget, and hold just enough more than the params do. `both` also spends a
     surplus on scores beyond their cut-off. The result is measured, not proved."""
 

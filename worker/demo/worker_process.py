@@ -47,6 +47,7 @@ async def running_worker(
             **{f"{role}-topic": topic for role, topic in broker.names.user_topics.items()},
             "params": params,
             "outcome-window": outcome_window,
+            "steer": "off",
             "data-dir": Path(scratch, "data"),
             "port": port,
         }

@@ -57,7 +57,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     window: int | None = None
     cluster_size: int = 1
 
-    steer: Literal["tighten", "both", "off"] = "off"
+    steer: Literal["tighten", "both", "off"] = "tighten"
     budget_period_ms: int = 30 * DAY_MS
     max_hold_rate: float | None = None
 

@@ -79,6 +79,11 @@ class Evidence:
     def latest(self) -> Traffic:
         return Traffic(self.traffic[1])
 
+    @property
+    def outcomes(self) -> float:
+        """How many the longest memory holds."""
+        return float(self.by_rung[0, RUNGS:].sum())
+
     def acts_heard(self, terms: Terms) -> float:
         """The share of acts whose outcome comes in time, which stand for those with none."""
         acts, right, missing, wrong, _ = self.labels.tolist()
@@ -121,9 +126,12 @@ class Evidence:
         cases = terms.memory_cases[:, None]
         matured_ms = span_ms * np.minimum(matured / np.maximum(steered, 1), 1)
         steps = np.minimum(matured / cases, matured_ms / terms.memory_ms[:, None])
-        # Heavy traffic would make a slight error in timing look like proof of a change.
-        weights = np.minimum(2 * steps * cases / size, 1) / terms.settings.cluster_size
-        by_rung = fade(self.by_rung, np.hstack((errors, outcomes)), steps, weights)
+        # Heavy traffic would make a slight error in timing look like proof of a change. The
+        # longest memory proves nothing, and needs all that there is for the shape.
+        weights = np.minimum(2 * steps * cases / size, 1)
+        weights[0] = 1
+        rows = np.hstack((errors, outcomes)) / terms.settings.cluster_size
+        by_rung = fade(self.by_rung, rows, steps, weights)
         evidence = replace(self, through_ms=now_ms, by_rung=by_rung, traffic=traffic)
         return evidence, Observed(errors, outcomes, matured, steps)
 

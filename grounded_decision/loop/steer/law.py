@@ -116,14 +116,16 @@ class SegmentSteering:
         shares = evidence.usual.shares * in_reach
         gains = Gains.of(said.rates, shares, terms)
         rungs = gains.affordable(balance / horizon)
+        is_failing = not gains.fastest_repaying
         if said.hope is not None:
+            is_failing &= bool(said.hope @ shares > 2 * terms.target.max_risk * shares.sum())
             # Acting is the quickest way to learn that trouble is over, and soon shows if it is not.
             rungs = max(
                 rungs, min(Gains.of(said.hope, shares, terms).fastest_repaying, terms.ceiling)
             )
         least = _least_rungs(evidence, terms)
 
-        probe_rate = self._probe_rate(evidence, gains, elapsed_ms)
+        probe_rate = self._probe_rate(evidence, gains if is_failing else None, elapsed_ms)
         heard = max(probe_rate, evidence.usual.holds_heard)
         acted = np.arange(RUNGS) < max(rungs, least)
         self._record.note(said, shares * np.where(acted, 1, heard), now_ms, settings.slice_ms)
@@ -156,13 +158,13 @@ class SegmentSteering:
         fell_due = fell_due * self._evidence.acts_heard(terms)
         return youth @ errors, (youth * fell_due) @ slices.counts[:, ACTS]
 
-    def _probe_rate(self, evidence: Evidence, gains: Gains, elapsed_ms: int) -> float:
+    def _probe_rate(self, evidence: Evidence, failing: Gains | None, elapsed_ms: int) -> float:
         """Where held cases get no outcomes, only acting on a few can tell when they are safe."""
-        if gains.fastest_repaying:
+        if failing is None:
             self._probe_losses = 0.0
         else:
             probes = PROBE_RATE * evidence.usual.cases_per_ms * elapsed_ms
-            self._probe_losses += probes * max(-float(gains.by_rungs[-1]), 0)
+            self._probe_losses += probes * max(-float(failing.by_rungs[-1]), 0)
         if evidence.usual.holds_heard > 5 * PROBE_RATE:
             return 0.0
         thinning = math.sqrt(1 + self._probe_losses / _PROBE_PATIENCE)

@@ -52,6 +52,9 @@ def _is_repaid(segment: Segment, course: Course, terms: Terms) -> bool:
     """No debt is left, with the errors up to the alarm counted, and acts are within the target."""
     if segment.alarm is None or segment.alarm_holds:
         return False
+    # The alarm may be older than the budget, which then has nothing to show for it yet.
+    if course.evidence.outcomes < 10 / terms.target.max_risk:
+        return False
     counted_ms = segment.alarm.at_ms + 2 * course.delay_ms + terms.settings.slice_ms
     rungs = course.cutoff.rungs
     margin = (1 - AIM) * terms.target.max_risk * course.shares[:rungs].sum()

@@ -3,9 +3,12 @@
 import time
 
 import confluent_kafka
+import pytest
 
 from tests.support.deployment import eventually
 from tests.support.events import evidence, outcome
+
+pytestmark = pytest.mark.usefixtures("unsteered")
 
 IDS = [f"case-{number}" for number in range(300)]
 

@@ -4,8 +4,12 @@ import resource
 import shutil
 from collections import Counter
 
+import pytest
+
 from tests.support.deployment import eventually
 from tests.support.events import evidence, outcome
+
+pytestmark = pytest.mark.usefixtures("unsteered")
 
 
 def corrupt(directory):

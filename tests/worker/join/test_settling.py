@@ -6,8 +6,12 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
+
 from tests.support.events import evidence, heartbeat, outcome
 from tests.support.release import release_environment
+
+pytestmark = pytest.mark.usefixtures("unsteered")
 
 IDS = [f"case-{number}" for number in range(300)]
 

@@ -13,6 +13,8 @@ from grounded_decision.history import read_history
 from tests.support.deployment import COMMAND, eventually
 from tests.support.events import evidence, outcome, write_params
 
+pytestmark = pytest.mark.usefixtures("unsteered")
+
 NUMBERS = count()
 
 

@@ -158,7 +158,9 @@ def test_a_worker_reads_unions_of_references_and_flawed_fields_through_a_real_re
     )
 
     names, ids = deployment.names, [*flaws, "json-schema"]
-    deployment.worker(*with_params, "--schema-registry", apicurio.url).wait_until_ready()
+    deployment.worker(
+        *with_params, "--schema-registry", apicurio.url, "--steer", "off"
+    ).wait_until_ready()
     deployment.send(names.evidence, [bad_id, *records], partition=0)
     deployment.send(names.outcomes, [framed(union, avro(kinds, outcome(i, False))) for i in ids])
     deployment.wait_for_status(timeout=30, acts=5, errors=5)
