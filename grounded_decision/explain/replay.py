@@ -49,6 +49,17 @@ def comparison(summary: Summary) -> list[str]:
             f"error rate of {error_rate(frozen)}: {frozen.errors:,} wrong acts, against "
             f"the closed loop's {summary.errors:,}."
         )
+    if summary.best_fixed.acts:
+        each = "each segment" if len(summary.segments) > 1 else "the score"
+        sentences.append(
+            f"The best fixed cut-off for {each}, chosen in hindsight, would have acted on "
+            f"{rate(summary.best_fixed.act_rate)} within the target."
+        )
+    if summary.held_by_steering:
+        sentences.append(
+            f"Steering held {percent(summary.held_by_steering / summary.cases)} of cases that the "
+            "params would have acted on. Its result is measured, not proved."
+        )
     sides = [side_of_target(segment, summary.max_risk) for segment in summary.segments]
     for side, words in (("above", "ended above"), ("open", "may have ended above")):
         if side in sides and len(sides) > 1:

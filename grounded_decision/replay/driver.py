@@ -30,6 +30,7 @@ from grounded_decision.loop.records.settings import Settings
 from grounded_decision.loop.records.settled import Settled
 from grounded_decision.loop.relearn import steps
 from grounded_decision.policy.policy import Policy
+from grounded_decision.reasons import BIT, Reason
 from grounded_decision.replay.result import Bounds, Replay
 from grounded_decision.replay.schedule import Schedule
 
@@ -90,7 +91,8 @@ def replay(
         status=loop.monitor.status(loop.control, end_ms),
         log=loop.log,
         segment=loop.segment,
-        acted=loop.acted,
+        acted=loop.reasons == 0,
+        held_by_steering=loop.reasons == BIT[Reason.ERROR_BUDGET],
         late_outcomes=int(schedule.late.sum()),
         held_outcomes=held_outcomes,
         steps=len(schedule.edges) - 1,
@@ -117,7 +119,7 @@ class _Loop:
         count = len(schedule.history)
         self._ids = np.empty(count, object)
         self._reported = np.ones(count, bool)
-        self.segment, self.acted = np.zeros(count, np.int16), np.zeros(count, bool)
+        self.segment, self.reasons = np.zeros(count, np.int16), np.zeros(count, np.uint16)
         # What the join has published, each part with its last cohort.
         self._settled: list[tuple[int, Settled]] = []
 
@@ -141,7 +143,7 @@ class _Loop:
         entries = decided.entries
         self._ledger.append(entries)
         self._ids[rows] = entries.case_ids
-        self.segment[rows], self.acted[rows] = entries.rows["segment"], decided.reasons == 0
+        self.segment[rows], self.reasons[rows] = entries.rows["segment"], decided.reasons
         if not self._held_outcomes:
             audited = False if decided.audit is None else decided.audit
             self._reported[rows] = (decided.reasons == 0) | audited

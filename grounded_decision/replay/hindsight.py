@@ -13,7 +13,9 @@ def best_fixed_cutoff(scores: Floats, wrong: Bools, known: Bools, target: RiskTa
     """
     order = np.argsort(scores)[: np.count_nonzero(~np.isnan(scores))]
     ordered, labelled = scores[order], known[order].cumsum()
-    trials = labelled * len(scores) / np.arange(1, len(order) + 1) if target.counts_holds else labelled
+    trials = (
+        labelled * len(scores) / np.arange(1, len(order) + 1) if target.counts_holds else labelled
+    )
     keeps = (wrong[order].cumsum() <= target.max_risk * trials) & (labelled > 0)
     keeps[:-1] &= ordered[1:] > ordered[:-1]
     return float(ordered[keeps].max(initial=-np.inf))

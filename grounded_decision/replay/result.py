@@ -9,15 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grounded_decision.cases.table import UNKNOWN, Bools, Floats, History, Ints, Rows
-from grounded_decision.gate import Gate
+from grounded_decision.gate import Gate, invalid_evidence
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.monitor.segment_risk import share
 from grounded_decision.loop.monitor.status import Status
-from grounded_decision.loop.records.control import Alarm, AnyRecord, Certified
+from grounded_decision.loop.records.control import Alarm, AnyRecord, Certified, Repaid
 from grounded_decision.loop.records.settings import Settings
+from grounded_decision.loop.steer.status import SteeringStatus
 from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import RiskTarget
+from grounded_decision.replay.hindsight import best_fixed_cutoff
 from grounded_decision.wording import percent
 
 # With fewer, the upper bound says only that little is known, and would dominate a chart.
@@ -31,6 +33,7 @@ class Bounds:
     at_ms: int
     lower: list[float]
     upper: list[float]
+    steering: list[SteeringStatus | None]
 
     @classmethod
     def of(cls, status: Status) -> Self:
@@ -38,6 +41,7 @@ class Bounds:
             status.at_ms,
             [segment.lower_bound for segment in status.segments],
             [s.upper_bound if s.trials >= _FEWEST_TRIALS else np.nan for s in status.segments],
+            [segment.steering for segment in status.segments],
         )
 
 
@@ -57,7 +61,7 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
 
 class Event(msgspec.Struct, frozen=True, kw_only=True):
     at_ms: int
-    kind: Literal["alarm", "promotion"]
+    kind: Literal["alarm", "repaid", "promotion"]
     segment: str
     detail: str
 
@@ -67,6 +71,12 @@ class SegmentSummary(Score, frozen=True, kw_only=True):
     alarms: int
     promotions: int
     frozen: Score | None
+    best_fixed: Score
+    # None if no cut-off would have kept the target.
+    best_fixed_cutoff: float | None
+    held_by_steering: int
+    # Once the last outcome was in.
+    steering: SteeringStatus | None
 
 
 class Summary(Score, frozen=True, kw_only=True):
@@ -79,6 +89,9 @@ class Summary(Score, frozen=True, kw_only=True):
     measure: str
     # The first params, never replaced and never held. None after a cold start.
     frozen: Score | None
+    # Under each segment's best single cut-off on the score, chosen in hindsight.
+    best_fixed: Score
+    held_by_steering: int
     segments: list[SegmentSummary]
     events: list[Event]
     # The params in force at the end.
@@ -89,10 +102,11 @@ class Summary(Score, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Replay:
-    # In time order, as are `segment` and `acted`.
+    # In time order, as are the next three.
     history: History
     segment: NDArray[np.int16]
     acted: Bools
+    held_by_steering: Bools
     settings: Settings
     initial: Policy | None
     # The control log, and the state and status at its end.
@@ -156,9 +170,13 @@ class Replay:
     @cached_property
     def summary(self) -> Summary:
         frozen, everything = self.frozen_acted, slice(None)
-        segments = []
+        cases, wrong = self.history.cases, self.history.action_was_correct == 0
+        scores = np.where(invalid_evidence(cases), np.nan, cases.column("label_score"))
+        segments, best = [], np.zeros(len(scores), bool)
         for index, segment in enumerate(self.status.segments):
             rows = np.flatnonzero(self.segment == index)
+            cutoff = best_fixed_cutoff(scores[rows], wrong[rows], self.known[rows], self.target)
+            best[rows] = scores[rows] <= cutoff
             segments.append(
                 SegmentSummary(
                     **msgspec.structs.asdict(self.score(self.acted, rows)),
@@ -166,6 +184,10 @@ class Replay:
                     alarms=segment.alarms,
                     promotions=segment.promotions,
                     frozen=None if frozen is None else self.score(frozen, rows),
+                    best_fixed=self.score(best, rows),
+                    best_fixed_cutoff=cutoff if cutoff > -np.inf else None,
+                    held_by_steering=int(self.held_by_steering[rows].sum()),
+                    steering=segment.steering,
                 )
             )
         return Summary(
@@ -176,13 +198,20 @@ class Replay:
             max_risk=self.target.max_risk,
             measure=self.target.measure,
             frozen=None if frozen is None else self.score(frozen, everything),
+            best_fixed=self.score(best, everything),
+            held_by_steering=int(self.held_by_steering.sum()),
             segments=segments,
-            events=[_event(record) for record in self.log if isinstance(record, Alarm | Certified)],
+            events=[
+                _event(each) for each in self.log if isinstance(each, Alarm | Repaid | Certified)
+            ],
             params=self.status.params,
         )
 
 
-def _event(record: Alarm | Certified) -> Event:
+def _event(record: Alarm | Repaid | Certified) -> Event:
+    if isinstance(record, Repaid):
+        detail = "The error budget was out of debt again, so the alarm cleared."
+        return Event(at_ms=record.at_ms, kind="repaid", segment=record.segment, detail=detail)
     if isinstance(record, Alarm):
         detail = f"The error rate was shown to be at least {percent(record.lower_bound)}."
         return Event(at_ms=record.at_ms, kind="alarm", segment=record.segment, detail=detail)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
 from grounded_decision.cases.table import UNKNOWN, History
 from grounded_decision.learn import history_from_columns, learn_policy
+from grounded_decision.loop.decide.decider import Decider
 from grounded_decision.loop.records.settings import DAY_MS, Settings
 from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import RiskTarget
@@ -38,13 +40,41 @@ class Stream:
     def scores(self):
         return self.history.cases.column("label_score")
 
-    def replay(self, held_outcomes=True, steps=None, **options):
-        settings = Settings(outcome_window_ms=self.window_ms, **{"steer": "tighten", **options})
-        return replay(self.history, settings, self.policy, held_outcomes=held_outcomes, steps=steps)
+    def replay(self, held_outcomes=True, steps=None, with_bounds=False, **options):
+        settings = Settings(outcome_window_ms=self.window_ms, **options)
+        return replay(
+            self.history,
+            settings,
+            self.policy,
+            held_outcomes=held_outcomes,
+            steps=steps,
+            with_bounds=with_bounds,
+        )
 
     def rates(self, acted):
         """The act rate, and the true error rate as a multiple of the target."""
         return acted.mean(), self.wrong[acted].sum() / max(acted.sum(), 1) / self.target
+
+    def replay_with_lax_reviewers(self, steps=None, seed=0):
+        """Reviewers call half of the wrong cases that are held right. Acts tell the truth."""
+        history = replace(self.history, action_was_correct=self.history.action_was_correct.copy())
+        missed = self.wrong & (np.random.default_rng(seed).random(len(self.wrong)) < 0.5)
+        decide, done = Decider.decide, 0
+
+        def decide_and_review(*arguments, **named):
+            nonlocal done
+            decided = decide(*arguments, **named)
+            rows = slice(done, done := done + len(decided.reasons))
+            history.action_was_correct[rows] |= missed[rows] & (decided.reasons != 0)
+            return decided
+
+        with patch.object(Decider, "decide", decide_and_review):
+            return replace(self, history=history).replay(steps=steps)
+
+    def with_a_share_reported(self, share):
+        lost = np.random.default_rng(0).random(len(self.wrong)) >= share
+        labels = np.where(lost, UNKNOWN, ~self.wrong).astype(np.int8)
+        return replace(self, history=replace(self.history, action_was_correct=labels))
 
     def with_errors_alone(self):
         labels = np.where(self.wrong, 0, UNKNOWN).astype(np.int8)
@@ -81,19 +111,31 @@ class Drift:
     # Every chance is scaled with it, so the cut-offs that are safe stay the same.
     target: float = 0.05
 
+    def policy(self, seed=0):
+        """Learned from as many errors as 20,000 cases have at a 5% target."""
+        return _learned(self.target, seed)
+
+    def delays(self, rng, count):
+        if self.delay is CHARGEBACKS:
+            return rng.lognormal(np.log(20), 0.7, count).clip(max=self.window - 1)
+        return np.full(count, self.delay)
+
     def draw(self, seed=0):
-        rng, scale = np.random.default_rng(seed), self.target / 0.05
-        scores = rng.random(int(20_000 / scale))
-        past = _history(scores, rng.random(len(scores)) < scale * usual_chance(scores))
+        rng = np.random.default_rng([seed, 1])
         days = np.sort(rng.uniform(0, self.days, self.days * self.per_day))
         scores = rng.random(len(days))
-        wrong = rng.random(len(days)) < scale * self.chance(scores, days)
-        delay = self.delay
-        if delay is CHARGEBACKS:
-            delay = rng.lognormal(np.log(20), 0.7, len(days)).clip(max=self.window - 1)
-        history = _history(scores, wrong, START_MS + days * DAY_MS, delay * DAY_MS)
-        policy = learn_policy(past, RiskTarget(self.target, 0.95), seed=seed)
-        return Stream(policy, history, wrong, self.window * DAY_MS)
+        wrong = rng.random(len(days)) < self.chance(scores, days) * self.target / 0.05
+        delays_ms = self.delays(rng, len(days)) * DAY_MS
+        history = _history(scores, wrong, START_MS + days * DAY_MS, delays_ms)
+        return Stream(self.policy(seed), history, wrong, self.window * DAY_MS)
+
+
+@cache
+def _learned(target, seed):
+    rng, scale = np.random.default_rng(seed), target / 0.05
+    scores = rng.random(round(20_000 / scale))
+    past = _history(scores, rng.random(len(scores)) < scale * usual_chance(scores))
+    return learn_policy(past, RiskTarget(target, 0.95), seed=seed)
 
 
 DRIFTS = {

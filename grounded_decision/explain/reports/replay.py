@@ -26,6 +26,7 @@ from grounded_decision.explain.reports.page import (
     tiles,
 )
 from grounded_decision.explain.reports.replay_charts import Timeline
+from grounded_decision.explain.reports.steering import steering_section
 from grounded_decision.replay import Replay
 from grounded_decision.replay.result import Score, Summary
 from grounded_decision.wording import moment, percent
@@ -51,12 +52,14 @@ def replay_report(replay: Replay, source: str) -> str:
             (error_rate(summary), f"error rate; the target is {percent(summary.max_risk)}"),
             *([(error_rate(frozen), "error rate if frozen")] if frozen else []),
             (rate(summary.act_rate), "of cases acted on"),
+            (rate(summary.best_fixed.act_rate), "by the best fixed cut-off, in hindsight"),
             (f"{summary.cases - summary.acts:,}", "cases held for review"),
             (f"{summary.alarms:,}", "alarm" if summary.alarms == 1 else "alarms"),
             (f"{summary.promotions:,}", "promotion" if summary.promotions == 1 else "promotions"),
         ),
         _overall(replay),
         *([banner("caution", "Worth knowing", *summary.notes)] if summary.notes else []),
+        *steering_section(replay),
         *_segments(replay),
         _events(replay),
         section("What this replay assumes", bullets(_assumptions(replay))),
@@ -82,7 +85,7 @@ def _overall(replay: Replay) -> Html:
             chart("Error rate", errors, timeline.errors, width=FULL_WIDTH),
             chart("Act rate", acts, timeline.acts, width=FULL_WIDTH, height=2.4),
         )
-    untouched = "The same cases under the first params, with no alarm and no re-learning."
+    untouched = "The same cases under the first params, with no steering, alarm or re-learning."
     return section(
         "Over time",
         side_by_side(
@@ -123,7 +126,7 @@ def _segments(replay: Replay) -> list[Html]:
         section(
             "By segment",
             table([*header, "Alarms", "Promotions"], rows),
-            paragraph(f"Each segment has its own alarm and hold. {_BOUNDS}{shown}"),
+            paragraph(f"Each segment has its own budget and alarm. {_BOUNDS}{shown}"),
             side_by_side(*charts),
         )
     ]
@@ -178,5 +181,5 @@ def _assumptions(replay: Replay) -> list[str]:
         f"Cases were decided in {replay.steps:,} batches, each knowing only the outcomes that had "
         "arrived before it. Re-learning took no time, and a hold changed no outcome.",
         "A certificate assumes independent cases from an unchanged process. It bounds an average, "
-        "not any one case. After a change, errors run above the target until the alarm.",
+        "not any one case. After a change, errors run above the target until outcomes show it.",
     ]

@@ -81,6 +81,26 @@ class Timeline:
             self._draw_events(axes)
         self._finish(axes, 1.08, legend_rows=2 if closed and frozen else 1)
 
+    def steering(self, axes: Axes, figure: str) -> None:
+        """Draws one field of the segment's steering status."""
+        replay, index = self._replay, self._index or 0
+        rows = np.searchsorted(self._times, [point.at_ms for point in replay.bounds])
+        values = np.array(
+            [getattr(at.steering[index], figure, None) for at in replay.bounds], float
+        )
+        if figure == "cutoff":
+            # A cut-off that allows nothing lies below every score, by any amount.
+            values = values.clip(np.nanmin(replay.history.cases.column("label_score")))
+            if (best := replay.summary.segments[index].best_fixed_cutoff) is not None:
+                axes.axhline(best, color=ORANGE, linewidth=1.4, label="Best fixed, in hindsight")
+        else:
+            axes.axhline(0, color=INK, linewidth=0.8)
+        axes.step(rows, values, where="post", color=BLUE, linewidth=1.4, label="Steering")
+        self._draw_events(axes)
+        if figure == "share_held":
+            axes.yaxis.set_major_formatter(percent_ticks())
+        self._label_time_and_lines(axes, legend_rows=1)
+
     def _find_holds(self) -> list[tuple[int, int]]:
         """From an alarm, or a start without a certificate, to the promotion that ends it."""
         replay, holds = self._replay, []
@@ -144,12 +164,15 @@ class Timeline:
             axes.axvspan(*hold, color=RED, alpha=0.08, linewidth=0, label="All held")
 
     def _finish(self, axes: Axes, top: float, legend_rows: int) -> None:
+        axes.set_ylim(-top / 100, top)
+        axes.yaxis.set_major_formatter(percent_ticks())
+        self._label_time_and_lines(axes, legend_rows)
+
+    def _label_time_and_lines(self, axes: Axes, legend_rows: int) -> None:
         times = self._times
         axes.set_xlim(0, len(times))
-        axes.set_ylim(-top / 100, top)
         ticks = np.linspace(0, len(times) - 1, 5).astype(np.int64)
         axes.set_xticks(ticks, _time_labels(times[ticks].tolist()))
-        axes.yaxis.set_major_formatter(percent_ticks())
         handles, labels = axes.get_legend_handles_labels()
         once = dict(zip(labels, handles, strict=True))
         # A fixed strip for the legend keeps charts that stand side by side the same height.

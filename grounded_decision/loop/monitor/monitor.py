@@ -123,8 +123,8 @@ class Monitor:
                 cases = criteria.counter.learnable(risk.collected.tally)
                 cohorts = (risk.collected.since_cohort, self._settled.through)
                 if attempt := due_attempt(control, segment, cases, cohorts):
-                    least = self._steering.least_act_rate(segment)
-                    due.append(replace(attempt, least_act_rate=least))
+                    bearable = self._steering.bearable_act_rate(segment)
+                    due.append(replace(attempt, bearable_act_rate=bearable))
         return sorted(due, key=lambda attempt: attempt.logged_fingerprint is None)
 
     def status(self, control: ControlState, now_ms: int) -> Status:

@@ -39,8 +39,8 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     incumbent: bytes | None
     # Set if the log already has this attempt's start, so that this run repeats it.
     logged_fingerprint: str | None = None
-    # Set where steering wants even a stricter result promoted, if it acts on this share.
-    least_act_rate: float | None = None
+    # Set where a stricter result may be promoted: the share of acts that steering could afford.
+    bearable_act_rate: float | None = None
 
     @property
     def key(self) -> tuple[str, int, int]:

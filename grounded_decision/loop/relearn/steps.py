@@ -1,6 +1,5 @@
 """The re-learning job: select the sample, log the start, learn, and log the result."""
 
-import math
 from dataclasses import replace
 
 import msgspec
@@ -112,8 +111,11 @@ def finished_record(
     segment = control.segments.get(attempt.segment)
     if result.params is not None and segment is not None:
         gain = result.act_rate - result.incumbent_act_rate
-        is_bearable = result.act_rate >= (attempt.least_act_rate or math.inf)
-        if control.needs_params(segment) or is_bearable or gain >= WORTHWHILE_GAIN - 1e-12:
+        if (
+            control.needs_params(segment)
+            or _is_a_repair(attempt, result)
+            or gain >= WORTHWHILE_GAIN - 1e-12
+        ):
             manual = (control.settings or attempt.settings).promote == "manual"
             return (Candidate if manual else Promotion)(
                 at_ms=now_ms,
@@ -141,6 +143,13 @@ def finished_record(
         result=failure,
         detail=detail,
     )
+
+
+def _is_a_repair(attempt: Attempt, result: Result) -> bool:
+    """The params in force cannot be afforded, and the result gives up little of what can."""
+    if not (bearable := attempt.bearable_act_rate):
+        return False
+    return bearable < 0.95 * result.incumbent_act_rate and result.act_rate >= 0.9 * bearable
 
 
 def _act_rate(learned: LearnedParameters, history: History) -> float:

@@ -32,11 +32,11 @@ def due_record(
     return None
 
 
-def least_act_rate(segment: Segment, course: Course, terms: Terms) -> float | None:
-    """What stricter params must act on to be promoted, or None if none should be.
+def bearable_act_rate(segment: Segment, course: Course, terms: Terms) -> float | None:
+    """What the forecast would bear with no debt, or None where no stricter params are wanted.
 
-    They are worth their cost where the params in force have alarmed and still cannot be afforded.
-    Without outcomes for held cases, a later result could never widen them again.
+    They are wanted only after an alarm. Without outcomes for held cases, a later result could
+    never widen them again.
     """
     alarmed = segment.alarm or (segment.episode and segment.episode.cause == "alarm")
     if not (alarmed and _holds_get_outcomes(course, terms)):
@@ -44,8 +44,7 @@ def least_act_rate(segment: Segment, course: Course, terms: Terms) -> float | No
     # Both now and over the last months, so that a passing storm makes no lasting change.
     forecasts = course.forecast.rates, course.forecast.stages[1]
     rungs = max(Gains.of(rates, course.shares, terms).affordable(0) for rates in forecasts)
-    bearable, in_force = (float(course.shares[:top].sum()) for top in (rungs, terms.ceiling))
-    return 0.9 * bearable if 0 < bearable < 0.95 * in_force else None
+    return float(course.shares[:rungs].sum()) if rungs < terms.ceiling else None
 
 
 def _is_repaid(segment: Segment, course: Course, terms: Terms) -> bool:

@@ -71,10 +71,10 @@ class Steering:
             return None
         return relearning.due_record(control, segment, course, self._terms[segment.name], now_ms)
 
-    def least_act_rate(self, segment: Segment) -> float | None:
+    def bearable_act_rate(self, segment: Segment) -> float | None:
         if (course := self._courses.get(segment.name)) is None:
             return None
-        return relearning.least_act_rate(segment, course, self._terms[segment.name])
+        return relearning.bearable_act_rate(segment, course, self._terms[segment.name])
 
     def _settle(self, control: ControlState, through_ms: int) -> None:
         self._open.sum_up(control)

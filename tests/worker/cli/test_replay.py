@@ -44,7 +44,9 @@ def test_json_has_the_totals_beside_the_frozen_params(capsys):
     )
     summary = json.loads(capsys.readouterr().out)
     assert (summary["cases"], summary["outcomes"], summary["alarms"]) == (6000, 6000, 1)
-    assert summary["promotions"] == len(summary["events"]) - 1 > 0
+    assert summary["promotions"] == [e["kind"] for e in summary["events"]].count("promotion") > 0
+    assert 0 < summary["held_by_steering"] < summary["cases"] - summary["acts"]
+    assert summary["best_fixed"]["error_rate"] <= summary["max_risk"]
     assert summary["errors"] < summary["frozen"]["errors"]
     assert summary["acts"] < summary["frozen"]["acts"]
 
@@ -53,8 +55,9 @@ def test_the_report_draws_each_segment_and_keeps_its_name_as_text(tmp_path, caps
     options = ["--params", "segmented.json", *TIMING, "--report", "report.html"]
     assert run_command(["replay", "history.jsonl", *options]) == 0
     tags, text = read_page(tmp_path / "report.html")
-    assert (tags.count("svg"), "script" in tags) == (8, False)
+    assert (tags.count("svg"), "script" in tags) == (14, False)
     assert {f"{MARKUP}: error rate", "Alarm", "Promotion", "Lower bound", "Upper bound"} < set(text)
+    assert {f"{MARKUP}: Error budget", "Best fixed, in hindsight"} < set(text)
     assert capsys.readouterr().out.splitlines()[0] in text
 
 
