@@ -1,5 +1,7 @@
 """Gives each (cohort, activation, segment) a row number that stays its own until it is freed."""
 
+from itertools import repeat
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,18 +43,24 @@ class Slots:
         self._by_key = dict(zip(as_bytes(keys[used]), used.tolist(), strict=True))
         self._free = np.flatnonzero(keys[:, COHORT] == 0).tolist()
 
+    def __len__(self) -> int:
+        return len(self._by_key)
+
     def find(self, keys: Ints) -> Ints:
         """The slot of each row of `keys`, made if it is new."""
         names = as_bytes(keys)
-        if new := [name for name in dict.fromkeys(names) if name not in self._by_key]:
+        slots = np.fromiter(map(self._by_key.get, names, repeat(-1)), np.int64, len(names))
+        if len(absent := np.flatnonzero(slots < 0)):
+            wanted = [names[row] for row in absent.tolist()]
+            new = dict.fromkeys(wanted)
             if len(new) > len(self._free):
                 size = len(self.keys)
                 self.keys = grown(self.keys, size + max(len(new), size // 4, 16))
                 self._free += range(size, len(self.keys))
             self._by_key.update(zip(new, self._free[-len(new) :], strict=True))
             del self._free[-len(new) :]
-        slots = np.fromiter(map(self._by_key.__getitem__, names), np.int64, len(names))
-        self.keys[slots] = keys
+            slots[absent] = list(map(self._by_key.__getitem__, wanted))
+            self.keys[slots[absent]] = keys[absent]
         return slots
 
     def through(self, cohort: int) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 from grounded_decision.cases.table import Floats, Ints, Rows
 from grounded_decision.loop.control.layouts import Layouts
 from grounded_decision.loop.records.counts import IS_ACT, Counts, Kind, Label
-from grounded_decision.loop.slots import COHORT, Slots, grown
+from grounded_decision.loop.slots import ACTIVATION, COHORT, Slots, grown
 
 # The columns of a tally. The first six divide the cases that count as evidence.
 RIGHT, SILENT, WRONG, MISSING, HELD_LABELLED, HELD_MISSING = range(6)
@@ -83,13 +83,16 @@ class OpenTallies:
         self._slots = Slots(np.zeros((0, 3), np.int64))
         self._sums = np.zeros((0, COLUMNS), np.int64)
         self._layouts: Layouts | None = None
-        # For each slot, its segment as today's params number it. None when that is out of date.
-        self._segments: Ints | None = None
+        # The slots by segment, cohort and activation, and their segments. None if out of date.
+        self._in_order: tuple[Ints, Ints] | None = None
         self._by_partition: list[Any] = [np.zeros((0, COLUMNS), np.int32)] * partitions
 
     def upsert(self, partition: int, counts: Counts) -> None:
         keys = np.column_stack([counts[name] for name in ("cohort", "activation", "segment")])
+        used = len(self._slots)
         slots, newest = np.unique(self._slots.find(keys)[::-1], return_index=True)
+        if len(self._slots) > used:
+            self._in_order = None
         cases = counts["cases"][::-1][newest].reshape(-1, len(_REDUCTION))
         tally = (cases @ _REDUCTION).astype(np.int64)
         self._sums = grown(self._sums, len(self._slots.keys))
@@ -98,28 +101,26 @@ class OpenTallies:
         self._by_partition[partition][slots] = tally
         self._sums[slots] += gain
         self.total += gain.sum(axis=0)
-        self._segments = None
 
     def follow(self, layouts: Layouts) -> None:
-        self._layouts, self._segments = layouts, None
+        self._layouts, self._in_order = layouts, None
 
     def renumber(self, activation: Ints, segment: Ints) -> Ints:
-        return self._layouts.renumber(activation, segment) if self._layouts else segment.copy()
-
-    def _renumbered(self) -> Ints:
-        if self._segments is None:
-            _, activation, segment = self._slots.keys.T
-            self._segments = self.renumber(activation, segment)
-        return self._segments
+        return self._layouts.renumber(activation, segment) if self._layouts else segment
 
     def of(self, segment: int) -> Tallies:
-        slots = np.flatnonzero(self._renumbered() == segment)
-        return self._tallies(slots[self._slots.keys[slots, COHORT] != 0])
+        if self._in_order is None:
+            cohort, activation, numbered = self._slots.keys.T
+            slots = np.flatnonzero(cohort)
+            segments = self.renumber(activation[slots], numbered[slots])
+            order = np.lexsort((activation[slots], cohort[slots], segments.astype(np.int16)))
+            self._in_order = slots[order], segments[order]
+        slots, segments = self._in_order
+        return self._tallies(slots[slice(*segments.searchsorted((segment, segment + 1)))])
 
     def _tallies(self, slots: Ints) -> Tallies:
-        cohort, activation, _ = self._slots.keys.take(slots, 0).T
-        order = np.lexsort((activation, cohort))
-        return Tallies(cohort[order], activation[order], self._sums.take(slots[order], 0))
+        cohort, activation, _ = self._slots.keys.take(slots, 0).T.copy()
+        return Tallies(cohort, activation, self._sums.take(slots, 0))
 
     def oldest_cohort(self) -> int | None:
         cohorts = self._slots.keys[:, COHORT]
@@ -128,7 +129,11 @@ class OpenTallies:
     def pop_through(self, cohort: int) -> dict[int, Tallies]:
         """Remove the cohorts up to this one, and return them by segment."""
         slots = self._slots.through(cohort)
-        segments = self._renumbered()[slots]
+        if not len(slots):
+            return {}
+        slots = slots[np.lexsort(self._slots.keys[slots].T[[ACTIVATION, COHORT]])]
+        _, activation, numbered = self._slots.keys[slots].T
+        segments, self._in_order = self.renumber(activation, numbered), None
         done = {n: self._tallies(slots[segments == n]) for n in np.unique(segments).tolist()}
         self.total -= self._sums[slots].sum(axis=0)
         for table in (self._sums, *self._by_partition):
