@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from hashlib import sha256
 
@@ -123,7 +124,7 @@ class JoinRole(Role):
 
     async def _lost_checkpoints(self, oldest: dict[TopicPartition, int]) -> dict[int, Checkpoint]:
         """All that the ledger still has is joined anew, but what had settled stays settled."""
-        progress = {}
+        progress: defaultdict[int, Progress] = defaultdict(Progress)
         async for record in read_topic(self.config.connection, self.names.counts):
             for _, content in without_junk(COUNTS_RECORDS, [record]):
                 if isinstance(content, PartitionProgress):
@@ -132,7 +133,9 @@ class JoinRole(Role):
             number: Checkpoint(
                 offset=start,
                 replay_from=start,
-                archived_through=progress.get(number, Progress()).settled_through,
+                archived_through=progress[number].settled_through,
+                heartbeats=progress[number].heartbeats,
+                sources=progress[number].sources,
             )
             for (_, number), start in oldest.items()
         }
