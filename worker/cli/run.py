@@ -1,5 +1,6 @@
 """The `run` command."""
 
+import dataclasses
 import socket
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,6 +18,7 @@ from worker.topics.names import ROLES, Names
 WORKER = Parameter(group=Group.create_ordered("Worker"), negative=())
 Partitions = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1024))]
 Port = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=65535))]
+_EMBEDDED_POLL_MS = 100
 
 
 def run(
@@ -99,8 +101,9 @@ def run(
         partitions=partitions,
         ledger_partitions=ledger_partitions,
     )
+    poll_ms = _EMBEDDED_POLL_MS if embedded_broker else None
     config = WorkerConfig(
-        connection=kafka.connection(),
+        connection=dataclasses.replace(kafka.connection(), longest_poll_ms=poll_ms),
         names=Names(kafka.app, evidence_topic, outcomes_topic, decisions_topic),
         worker_name=f"{socket.gethostname()}:{port}",
         data_dir=data_dir.absolute(),

@@ -1,15 +1,20 @@
 """Where the demo runs: a broker in this process's memory, or topics of its own on a real one."""
 
 import asyncio
+import ctypes
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
-import confluent_kafka
+from confluent_kafka import cimpl
 
+from grounded_decision.errors import UserError
 from worker.kafka.client.connection import Connection
 from worker.topics.names import Names
+
+_PRODUCER = 0
 
 
 @dataclass(frozen=True)
@@ -23,14 +28,9 @@ class DemoBroker:
 
 @asynccontextmanager
 async def embedded_broker() -> AsyncIterator[DemoBroker]:
-    """librdkafka's mock cluster, which lives as long as the client that asked for it."""
-    host = confluent_kafka.Producer(
-        {"test.mock.num.brokers": 1, "enable.metrics.push": False, "log_level": 0}
-    )
-    (broker,) = host.list_topics(timeout=10).brokers.values()
     yield DemoBroker(
         "in memory, at-least-once",
-        Connection(f"{broker.host}:{broker.port}"),
+        Connection(_start_mock_cluster()),
         Names("demo"),
         # Its transactions neither fence nor hide anything.
         ("--embedded-broker", "--guarantee", "at-least-once"),
@@ -49,3 +49,24 @@ async def borrowed_broker(address: str) -> AsyncIterator[DemoBroker]:
             # The groups' offsets go with the topics, and Kafka drops a group that has none.
             topics = [*names.all_topics]
             await asyncio.shield(admin.delete_topics(topics))
+
+
+def _start_mock_cluster() -> str:
+    """librdkafka's, which lives as long as this process. Returns its address.
+
+    Only the C interface (rdkafka_mock.h) can stop each group from waiting 3 s for more members.
+    """
+    library, handle = ctypes.CDLL(cimpl.__file__), ctypes.c_void_p
+
+    def call(name: str, result: type | None, *arguments: object) -> Any:
+        function = library[f"rd_kafka_{name}"]
+        function.restype = result
+        return function(*arguments)
+
+    config, no_error_text = handle(call("conf_new", handle)), (None, ctypes.c_size_t(0))
+    call("conf_set", ctypes.c_int, config, b"log_level", b"0", *no_error_text)
+    host = handle(call("new", handle, _PRODUCER, config, *no_error_text))
+    if not (cluster := host and handle(call("mock_cluster_new", handle, host, 1))):
+        raise UserError("The embedded broker cannot listen on 127.0.0.1. Give --broker.")
+    call("mock_group_initial_rebalance_delay_ms", None, cluster, 0)
+    return str(call("mock_cluster_bootstraps", ctypes.c_char_p, cluster).decode())

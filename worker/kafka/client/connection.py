@@ -46,6 +46,8 @@ class Connection:
     client_id: str = "grounded-decision"
     tls: Tls | None = None
     sasl: Sasl | None = None
+    # For a broker that sits out a fetch's whole wait, where Kafka answers when a record comes.
+    longest_poll_ms: int | None = None
 
     @property
     def addresses(self) -> list[Address]:

@@ -179,7 +179,7 @@ class Reader:
 async def open_reader(connection: Connection, poll_ms: int) -> AsyncIterator[Reader]:
     consumer = connection.consumer(request_timeout_ms=_FETCH_TIMEOUT_MS)
     async with connection.open(consumer):
-        reader = Reader(consumer, poll_ms)
+        reader = Reader(consumer, min(poll_ms, connection.longest_poll_ms or poll_ms))
         try:
             yield reader
         finally:
