@@ -52,7 +52,7 @@ services:
     <<: *grounded-decision
     # The worker's identity is its host name and port.
     hostname: worker
-    command: run --params params.json --outcome-window 20s --steer off --host 0.0.0.0
+    command: run --params params.json --outcome-window 20s --host 0.0.0.0
     # Here, so that `docker compose exec worker grounded-decision status` needs no options.
     environment:
       GROUNDED_DECISION_BROKER: kafka:19092

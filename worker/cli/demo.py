@@ -1,5 +1,6 @@
 """The `demo` command."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -36,8 +37,9 @@ def demo(
     json
         Print the totals and the story as one object. The view goes to standard error.
     """
-    from worker.demo.main import run_demo
+    began = time.monotonic()
+    from worker.demo.runner import run_demo
     from worker.demo.traffic import recorded_traffic, simulated_traffic
 
     traffic = recorded_traffic(history, max_risk, columns or {}) if history else simulated_traffic()
-    return run_demo(traffic, broker, as_json=json)
+    return run_demo(traffic, broker, began=began, as_json=json)

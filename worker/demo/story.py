@@ -7,95 +7,101 @@ from enum import StrEnum
 
 from grounded_decision.loop.control.lifecycle import Phase
 from grounded_decision.reasons import Reason
-from worker.demo.readings import Reading
+from worker.demo.worker_readings import WorkerReading
 
 
 class Stage(StrEnum):
     CERTIFIED = "certified"
     ACTING = "acting"
     DRIFT = "drift"
+    STEERING = "steering"
     ALARM = "alarm"
-    HOLDING = "holding"
     RELEARNED = "re-learned"
-    ACTING_AGAIN = "acting again"
+    CHECKED = "checked"
 
 
 @dataclass(frozen=True)
-class Event:
+class StoryEvent:
     at_s: float
     stage: Stage
     text: str
 
 
 # Decisions to wait for before quoting the share that is acted on.
-_ENOUGH_DECISIONS = 300
+_ENOUGH_DECISIONS = 100
+# Steering trims a little now and then, which is no news.
+_NOTABLE_SHARE_HELD = 0.1
 
 
 class Story:
     def __init__(self, learned_from: int, drift_after: int | None) -> None:
         self._learned_from, self._drift_after = learned_from, drift_after
-        # A recorded history has no known moment of drift; the alarm is the first word of it.
+        # A recorded history has no known moment of drift.
         self.stages = [stage for stage in Stage if stage != Stage.DRIFT or drift_after is not None]
-        self.events: list[Event] = []
-        self.latest: Reading | None = None
-        self._told: Counter[Stage] = Counter()
-        self._verdicts_at_promotion: Counter[str] = Counter()
-        self._held_before_alarm = 0
+        self.events: list[StoryEvent] = []
+        self.latest: WorkerReading | None = None
+        self._times_told: Counter[Stage] = Counter()
+        # The reading that last brought each stage.
+        self._told_at: dict[Stage, WorkerReading] = {}
 
     @property
     def missing(self) -> list[Stage]:
-        return [stage for stage in self.stages if not self._told[stage]]
+        return [stage for stage in self.stages if not self._times_told[stage]]
 
-    @property
-    def is_over(self) -> bool:
-        """Every stage has come, and the last params have had enough acts to be judged by."""
-        is_judged = self.latest and self.latest.status.risk_status != "insufficient_data"
-        return bool(is_judged) and not self.missing
-
-    def observe(self, reading: Reading, at_s: float) -> list[Event]:
+    def observe(self, reading: WorkerReading, at_s: float) -> list[StoryEvent]:
         """Returns the events that this reading adds."""
         known = len(self.events)
         for stage, text in self._news(reading):
-            self.events.append(Event(at_s, stage, text))
-            self._told[stage] += 1
+            self.events.append(StoryEvent(at_s, stage, text))
+            self._times_told[stage] += 1
+            self._told_at[stage] = reading
         self.latest = reading
         return self.events[known:]
 
-    def _news(self, reading: Reading) -> Iterator[tuple[Stage, str]]:
-        status, segment, told = reading.status, reading.segment, self._told
+    def _news(self, reading: WorkerReading) -> Iterator[tuple[Stage, str]]:
+        status, segment, told = reading.status, reading.segment, self._times_told
         target = f"{100 * (segment.target or 0):g}%"
         if self.latest is None and segment.phase == Phase.ACTING:
             cases = f"{self._learned_from:,} past cases"
             yield Stage.CERTIFIED, f"At most {target} of acts wrong, learned from {cases}."
 
-        verdicts = _by_the_checks(reading) - self._verdicts_at_promotion
-        if verdicts["act"] and verdicts.total() >= _ENOUGH_DECISIONS:
-            share = f"Acts on {verdicts['act'] / verdicts.total():.0%} of cases"
-            if not told[Stage.ACTING]:
-                yield Stage.ACTING, f"{share} and holds the doubtful rest."
-            elif self.events[-1].stage == Stage.RELEARNED:
-                yield Stage.ACTING_AGAIN, f"{share}, with no restart."
+        if not told[Stage.ACTING] and (acted := _share_acted_on(reading)):
+            yield Stage.ACTING, f"Acts on {acted:.0%} of cases and holds the doubtful rest."
 
         drifted = self._drift_after is not None and reading.verdicts.total() > self._drift_after
         if drifted and not told[Stage.DRIFT]:
             yield Stage.DRIFT, "Fraud moves to hijacked accounts that the model trusts."
 
+        held = segment.steering.share_held if segment.steering else 0
+        if held >= _NOTABLE_SHARE_HELD and told[Stage.STEERING] < max(status.alarms, 1):
+            yield Stage.STEERING, f"The cut-off tightens, to hold a further {held:.0%} of cases."
+
         if status.alarms > told[Stage.ALARM]:
-            proof = f"at least {segment.lower_bound:.1%}" if segment.alarm_at_ms else "too high"
-            yield Stage.ALARM, f"Outcomes put the error rate {proof}; target {target}."
+            rate = f"at least {segment.lower_bound:.1%}" if segment.alarm_at_ms else "too high"
+            yield Stage.ALARM, f"The error rate is {rate}, so re-learning starts."
 
-        held = reading.holds[Reason.RISK_ABOVE_TARGET]
-        if told[Stage.ALARM] > told[Stage.HOLDING] and held > self._held_before_alarm:
-            yield Stage.HOLDING, "Every case is held while new outcomes settle."
-
-        # Later promotions of the same episode only widen what is acted on.
+        # Other promotions only widen what is acted on.
         promoted = status.promotions > (self.latest.status.promotions if self.latest else 0)
-        if promoted and told[Stage.RELEARNED] < told[Stage.ALARM] + (not told[Stage.CERTIFIED]):
-            self._verdicts_at_promotion, self._held_before_alarm = _by_the_checks(reading), held
-            yield Stage.RELEARNED, f"{status.params} is certified on the new cases."
+        awaited = told[Stage.RELEARNED] < told[Stage.ALARM] + (not told[Stage.CERTIFIED])
+        if promoted and awaited and not segment.alarm_at_ms:
+            acted = _share_acted_on(reading, since=self._told_at.get(Stage.ALARM, reading))
+            meanwhile = "" if acted is None else f" Meanwhile {acted:.0%} were acted on."
+            yield Stage.RELEARNED, f"A new certificate is promoted.{meanwhile}"
+
+        if told[Stage.CHECKED] < told[Stage.RELEARNED]:
+            promotion = self._told_at[Stage.RELEARNED]
+            has_settled = status.settled_through > promotion.status.at_ms
+            is_judged = has_settled and segment.risk_status != "insufficient_data"
+            if is_judged and (acted := _share_acted_on(reading, since=promotion)) is not None:
+                wrong = f"{segment.observed:.1%} of settled acts were wrong"
+                yield Stage.CHECKED, f"Acts on {acted:.0%} of cases, and {wrong}."
 
 
-def _by_the_checks(reading: Reading) -> Counter[str]:
-    """The verdicts, without those of the times when everything was held."""
-    wholesale = reading.holds[Reason.RISK_ABOVE_TARGET] + reading.holds[Reason.NO_CERTIFICATE]
-    return reading.verdicts - Counter(hold=wholesale)
+def _share_acted_on(reading: WorkerReading, since: WorkerReading | None = None) -> float | None:
+    """Of the cases decided under a certificate. None while they are too few."""
+    verdicts = _under_a_certificate(reading) - (_under_a_certificate(since) if since else Counter())
+    return verdicts["act"] / verdicts.total() if verdicts.total() >= _ENOUGH_DECISIONS else None
+
+
+def _under_a_certificate(reading: WorkerReading) -> Counter[str]:
+    return reading.verdicts - Counter(hold=reading.holds[Reason.NO_CERTIFICATE])

@@ -13,12 +13,13 @@ from grounded_decision.simulate import simulate
 
 LEARN_FROM = 3000
 OUTCOME_DELAY_S = 1
-OUTCOME_WINDOW = "2s"
+# For `run`, with a second for a day. Re-learning waits out the window, and steering does not.
+TIME_SCALES = {"outcome-window": "6s", "budget-period": "30s"}
 
-_SIMULATED_RATE = 250
+_SIMULATED_RATE = 200
 _HEALTHY_S, _DRIFTED_S = 12, 30
 # On a busy machine re-learning takes longer, so more traffic is kept ready.
-_ENCORES, _ENCORE_S = 12, 8
+_ENCORES, _ENCORE_S = 30, 6
 
 _RECORDED_S = 60
 _LEAST_RATE, _MOST_RATE = 50, 1000
@@ -26,7 +27,7 @@ _FEWEST_CASES = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class Traffic:
+class DemoTraffic:
     description: str
     policy: Policy
     learned_from: int
@@ -39,12 +40,12 @@ class Traffic:
     encores: tuple[History, ...] = ()
 
 
-def simulated_traffic() -> Traffic:
+def simulated_traffic() -> DemoTraffic:
     healthy, encore = _HEALTHY_S * _SIMULATED_RATE, _ENCORE_S * _SIMULATED_RATE
     end = LEARN_FROM + healthy + _DRIFTED_S * _SIMULATED_RATE
     total = end + _ENCORES * encore
     history = simulate(total, drift_at=(LEARN_FROM + healthy) / total)
-    return Traffic(
+    return DemoTraffic(
         description="simulated payments",
         policy=learn_policy(history.take(slice(LEARN_FROM)), RiskTarget(0.05)),
         learned_from=LEARN_FROM,
@@ -55,7 +56,7 @@ def simulated_traffic() -> Traffic:
     )
 
 
-def recorded_traffic(path: Path, max_risk: float, columns: Mapping[str, str]) -> Traffic:
+def recorded_traffic(path: Path, max_risk: float, columns: Mapping[str, str]) -> DemoTraffic:
     from grounded_decision.history import read_history
 
     history = read_history(path, columns=columns, times=False)
@@ -63,7 +64,7 @@ def recorded_traffic(path: Path, max_risk: float, columns: Mapping[str, str]) ->
         raise UserError(f"{path} has {len(history)} cases, and the demo needs {_FEWEST_CASES}.")
     past = min(LEARN_FROM, len(history) // 2)
     cases = history.take(slice(past, past + _RECORDED_S * _MOST_RATE))
-    return Traffic(
+    return DemoTraffic(
         description=f"rows {past + 1:,} to {past + len(cases):,} of {path.name}",
         policy=learn_policy(history.take(slice(past)), RiskTarget(max_risk)),
         learned_from=past,

@@ -8,13 +8,13 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from grounded_decision.policy.policy import Policy
-from worker.demo.broker import DemoBroker
+from worker.demo.brokers import DemoBroker
 
 _STOP_TIMEOUT_S = 5
 _LOG_LINES = 60
@@ -33,7 +33,7 @@ class DemoWorker:
 
 @asynccontextmanager
 async def running_worker(
-    broker: DemoBroker, policy: Policy, outcome_window: str
+    broker: DemoBroker, policy: Policy, time_scales: Mapping[str, str]
 ) -> AsyncIterator[DemoWorker]:
     with (
         tempfile.TemporaryDirectory(prefix="grounded-decision-demo-") as scratch,
@@ -46,8 +46,7 @@ async def running_worker(
             "app": broker.names.app,
             **{f"{role}-topic": topic for role, topic in broker.names.user_topics.items()},
             "params": params,
-            "outcome-window": outcome_window,
-            "steer": "off",
+            **time_scales,
             "data-dir": Path(scratch, "data"),
             "port": port,
         }

@@ -1,48 +1,42 @@
 """The story on a terminal, redrawn in place, or as plain lines where there is none."""
 
-import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.text import Text
 
-from worker.demo.readings import Reading
-from worker.demo.story import Event, Stage, Story
+from grounded_decision.loop.steer.status import SteeringStatus
+from grounded_decision.reasons import Reason
+from worker.demo.bar_chart import Bar, bar_chart
+from worker.demo.story import Stage, Story, StoryEvent
+from worker.demo.worker_readings import WorkerReading
 
 _STYLES = {
     Stage.CERTIFIED: "green",
     Stage.ACTING: "green",
     Stage.DRIFT: "yellow",
+    Stage.STEERING: "yellow",
     Stage.ALARM: "red",
-    Stage.HOLDING: "red",
     Stage.RELEARNED: "cyan",
-    Stage.ACTING_AGAIN: "green",
+    Stage.CHECKED: "green",
 }
-_BLOCKS, _ASCII_BLOCKS = " ▁▂▃▄▅▆▇█", " ___===##"
 _SECONDS_PER_COLUMN = 0.7
 _EVENT_LINES = len(Stage)
 _MAX_WIDTH = 100
-_AXIS_WIDTH = 6
+_CHART_HEIGHT = 3
 
 
-@dataclass(frozen=True)
-class _Column:
-    at_s: float
-    verdicts: Counter[str]
-    act_share: float
-    error_rate: float
-
-
-class View:
+class TerminalView:
     """It fits 80 columns and 24 lines. Users' text is never read as markup."""
 
     def __init__(self, console: Console, story: Story, heading: Sequence[str]) -> None:
         self._console, self._story, self._heading = console, story, heading
-        self._columns: list[_Column] = []
+        self._acted_on: list[Bar] = []
+        self._wrong: list[Bar] = []
+        self._plotted: WorkerReading | None = None
+        self._plotted_at_s = 0.0
         self._live: Live | None = None
 
     @contextmanager
@@ -56,7 +50,7 @@ class View:
             self._live.refresh()
             yield
 
-    def update(self, reading: Reading, news: Sequence[Event], at_s: float) -> None:
+    def update(self, reading: WorkerReading, news: Sequence[StoryEvent], at_s: float) -> None:
         self._plot(reading, at_s)
         if self._live is None:
             self._say(*(_event_line(event).plain for event in news))
@@ -65,7 +59,7 @@ class View:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         width = min(options.max_width, _MAX_WIDTH)
-        for line in self._lines(width, _ASCII_BLOCKS if options.ascii_only else _BLOCKS):
+        for line in self._lines(width, options.ascii_only):
             line.no_wrap, line.overflow = True, "crop" if options.ascii_only else "ellipsis"
             yield line
 
@@ -73,30 +67,30 @@ class View:
         for line in lines:
             print(line, file=self._console.file, flush=True)
 
-    def _plot(self, reading: Reading, at_s: float) -> None:
-        last = self._columns[-1] if self._columns else _Column(0, Counter(), 0, 0)
+    def _plot(self, reading: WorkerReading, at_s: float) -> None:
+        last = self._plotted = self._plotted or reading
         new = reading.verdicts - last.verdicts
-        if new and at_s - last.at_s >= _SECONDS_PER_COLUMN:
-            errors = reading.segment.unsettled_error_rate or 0
-            self._columns.append(_Column(at_s, reading.verdicts, new["act"] / new.total(), errors))
+        if not new or at_s - self._plotted_at_s < _SECONDS_PER_COLUMN:
+            return
+        self._plotted, self._plotted_at_s = reading, at_s
+        steered = (reading.holds - last.holds)[Reason.ERROR_BUDGET]
+        self._acted_on.append(Bar(new["act"] / new.total(), "blue", steered / new.total()))
+        rate, target = reading.segment.unsettled_error_rate or 0, reading.segment.target or 0
+        self._wrong.append(Bar(rate, "red" if rate > target else "green"))
 
-    def _lines(self, width: int, blocks: str) -> Iterator[Text]:
-        story, columns = self._story, self._columns[_AXIS_WIDTH - width :]
+    def _lines(self, width: int, ascii_only: bool) -> Iterator[Text]:
+        story = self._story
         yield Text(self._heading[0], "bold")
         yield from (Text(line, "dim") for line in self._heading[1:])
         yield self._stages()
         if story.latest is None:
             yield Text("Starting the worker: decide, join and monitor.")
             return
-        yield Text("Cases acted on", "bold")
-        shares = [(column.act_share, "blue") for column in columns]
-        yield from _chart(shares, 1, 3, blocks)
+        yield _title("Cases acted on", "yellow is held by steering")
+        yield from bar_chart(self._acted_on, 1, width, _CHART_HEIGHT, ascii_only)
         target = story.latest.segment.target or 0
-        rates = [(c.error_rate, "red" if c.error_rate > target else "green") for c in columns]
-        yield Text.assemble(
-            ("Recent acts reported wrong", "bold"), (f"  red is over {100 * target:g}%", "dim")
-        )
-        yield from _chart(rates, max([2 * target, *(rate for rate, _ in rates)]), 4, blocks)
+        yield _title("Recent acts reported wrong", f"red is over {100 * target:g}%")
+        yield from bar_chart(self._wrong, 2 * target, width, _CHART_HEIGHT, ascii_only)
         yield from self._figures()
         yield from map(_event_line, story.events[-_EVENT_LINES:])
 
@@ -116,15 +110,20 @@ class View:
         if (reading := self._story.latest) is None:
             return
         status, segment = reading.status, reading.segment
+        if segment.steering:
+            yield _steering_line(segment.steering)
+            yield Text(
+                "Steering's result is measured, not proved. The certificate is the proof.", "dim"
+            )
         yield Text(
             f"Cases {status.cases:,}   acts {status.acts:,}   wrong {status.errors:,}   "
             f"alarms {status.alarms}   promotions {status.promotions}"
         )
-        if segment.holding and (episode := segment.episode):
+        if (segment.holding or segment.alarm_at_ms) and (episode := segment.episode):
             attempt = f"attempt {episode.attempt} is running" if episode.running else "waiting"
             yield Text(f"Re-learning has {episode.cases:,} settled cases; {attempt}.", "cyan")
         elif segment.observed is None:
-            yield Text("No acts have settled under these params yet.")
+            yield Text("No acts have settled yet that count towards the bound.")
         else:
             yield Text(
                 f"Of the last {segment.trials:,} settled acts {segment.observed:.1%} were wrong "
@@ -132,19 +131,27 @@ class View:
             )
 
 
-def _event_line(event: Event) -> Text:
-    stage = (f"{event.stage:<13}", f"bold {_STYLES[event.stage]}")
+def _title(name: str, legend: str) -> Text:
+    return Text.assemble((name, "bold"), (f"  {legend}", "dim"))
+
+
+def _steering_line(steering: SteeringStatus) -> Text:
+    if steering.cutoff is None:
+        cutoff = "as certified"
+    else:
+        cutoff = (
+            "below all scores" if steering.forecast_error_rate is None else f"{steering.cutoff:.3g}"
+        )
+    return Text.assemble(
+        "Error budget ",
+        (f"{round(steering.budget):+,} errors", "red" if steering.budget < 0 else "green"),
+        "   cut-off ",
+        (cutoff, "" if steering.cutoff is None else "yellow"),
+        "   held by steering ",
+        (f"{steering.share_held:.0%}", "yellow" if steering.share_held else ""),
+    )
+
+
+def _event_line(event: StoryEvent) -> Text:
+    stage = (f"{event.stage:<11}", f"bold {_STYLES[event.stage]}")
     return Text.assemble((f"{event.at_s:3.0f} s ", "dim"), stage, event.text)
-
-
-def _chart(
-    values: Sequence[tuple[float, str]], top: float, height: int, blocks: str
-) -> Iterator[Text]:
-    steps = len(blocks) - 1
-    for row in reversed(range(height)):
-        label = f"{top:.0%}" if row == height - 1 else "" if row else "0%"
-        line = Text.assemble((f"{label:>{_AXIS_WIDTH - 1}} ", "dim"))
-        for value, style in values:
-            filled = math.ceil(value / top * height * steps) - row * steps
-            line.append(blocks[min(max(filled, 0), steps)], style)
-        yield line

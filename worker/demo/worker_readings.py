@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from grounded_decision.loop.monitor.status import SegmentStatus, Status
-from worker.demo.broker import DemoBroker
+from worker.demo.brokers import DemoBroker
 from worker.kafka.client.reader import open_reader
 from worker.metrics.catalogue import CATALOGUE
 from worker.topics.junk import without_junk
@@ -22,7 +22,7 @@ _DECISIONS, _HOLDS = CATALOGUE["decisions"].full_name, CATALOGUE["holds"].full_n
 
 
 @dataclass(frozen=True)
-class Reading:
+class WorkerReading:
     # The monitor's figures.
     status: Status
     # The decider's, which are fresher: decisions by verdict, and holds by reason.
@@ -34,7 +34,7 @@ class Reading:
         return self.status.segments[0]
 
 
-async def readings(broker: DemoBroker, url: str) -> AsyncGenerator[Reading, None]:
+async def read_worker(broker: DemoBroker, url: str) -> AsyncGenerator[WorkerReading, None]:
     """Four a second, from the moment when every role is ready."""
     connection, topic = broker.connection, broker.names.status
     async with aiohttp.ClientSession(url) as http:
@@ -49,7 +49,7 @@ async def readings(broker: DemoBroker, url: str) -> AsyncGenerator[Reading, None
                     for role in report.roles:
                         status = role.status or status
                 if status is not None:
-                    yield Reading(status, *await _counters(http))
+                    yield WorkerReading(status, *await _counters(http))
 
 
 async def _is_ready(http: aiohttp.ClientSession) -> bool:

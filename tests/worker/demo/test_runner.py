@@ -15,7 +15,7 @@ from confluent_kafka.admin import AdminClient
 from tests.support.deployment import COMMAND, eventually
 from worker.cli.app import run_command
 
-STORY = ["certified", "acting", "drift", "alarm", "holding", "re-learned", "acting again"]
+TOTALS = {"cases", "acts", "errors", "outcomes", "alarms", "promotions"}
 
 
 class Demo:
@@ -66,7 +66,7 @@ def demo(tmp_path):
 
 
 def test_the_story_is_told_whatever_a_real_deployment_has_set(demo):
-    real = {"BROKER": "127.0.0.1:1", "ROLE": "decide", "ON_ALARM": "continue", "MAX_RISK": "0.5"}
+    real = {"BROKER": "127.0.0.1:1", "ROLE": "decide", "ON_ALARM": "hold", "MAX_RISK": "0.5"}
     process = demo.start("--json", env={f"GROUNDED_DECISION_{k}": v for k, v in real.items()})
     opening = demo.read_until(process.stderr, " certified ")
     output, rest = process.communicate()
@@ -77,7 +77,16 @@ def test_the_story_is_told_whatever_a_real_deployment_has_set(demo):
     assert re.search(r"http://127\.0\.0\.1:\d+/metrics", opening)
     assert "\x1b" not in opening + rest
     summary = json.loads(output)
-    assert [event["stage"] for event in summary["story"]] == STORY
+    assert set(summary) == TOTALS | {"params", "risk_status", "traffic", "story"}
+    assert all(set(event) == {"at_s", "stage", "text"} for event in summary["story"])
+    stages = [event["stage"] for event in summary["story"]]
+    assert stages[:3] == ["certified", "acting", "drift"]
+    # The same outcomes bring both, so either can be first.
+    assert sorted(stages[3:5]) == ["alarm", "steering"]
+    assert stages[5:] == ["re-learned", "checked"]
+    assert summary["acts"] > summary["cases"] / 2
+    assert re.search(r"Error budget [-+]\d+ errors +cut-off .+ held by steering \d+%", rest)
+    assert "measured, not proved" in rest
     assert summary["cases"] == summary["outcomes"] > summary["acts"] > summary["errors"] > 0
     assert summary["alarms"] == 1
     assert summary["promotions"] >= 1
@@ -138,7 +147,7 @@ def test_on_real_kafka_its_topics_are_deleted_after_sigterm(demo, broker, tmp_pa
     opening = demo.read_until(process.stdout, " acting ")
     assert "rows 3,001 to 9,000 of history.csv" in opening
     assert "exactly-once" in opening
-    assert len(its_topics()) == 9
+    assert len(its_topics()) == 10
     process.terminate()
     assert process.wait(60) == 143
     eventually(lambda: not its_topics(), timeout=10)
