@@ -142,7 +142,12 @@ def _from_bytes(data: bytes | None) -> Any:
     if data is None or (text := data.decode(errors="surrogateescape")).isprintable():
         return text if data else None
     # Other bytes have no spelling that the same id would have elsewhere.
-    return spell(data) if len(data) == 16 else None
+    return spell(data) if len(data) == 16 and not is_framed_key(data) else None
+
+
+def is_framed_key(key: bytes | None) -> bool:
+    """A binary id can start with a zero byte too, but hardly with a small schema id after it."""
+    return key is not None and len(key) > 5 and 0 < int.from_bytes(key[:5]) < 2**20
 
 
 def _excess(record: bytes | None) -> str | None:

@@ -14,6 +14,7 @@ from grounded_decision.cases.mapping import KEY
 from grounded_decision.cases.table import Ints
 from grounded_decision.errors import UserError
 from grounded_decision.events.outcomes import OutcomeBatch
+from grounded_decision.events.records import is_framed_key
 from grounded_decision.loop.records.settings import EventShape
 from grounded_decision.policy.policy import Policy
 from worker.kafka.serde.registry import Registry
@@ -94,8 +95,10 @@ class Inputs:
 
     def _name_registry_faults(self, faults: dict[int, str]) -> None:
         """A key that only looks framed, as a binary id can, is no fault if the record is read."""
-        for place in self.key_faults.keys() & faults.keys():
-            faults[place] += f"; its key cannot be read: {self.key_faults[place]}"
+        for place in faults if _reads_keys(self.shape, self.topic) else ():
+            key = self.records[place].key
+            if cause := self.key_faults.get(place, is_framed_key(key) and events.name_format(key)):
+                faults[place] += f"; its key cannot be read: {cause}"
         faults |= self.value_faults
 
 
