@@ -14,7 +14,7 @@ from grounded_decision.history import read_history
 from grounded_decision.learn import RiskTarget, learn_policy
 from tests.support.populations import score_only
 
-RUNS = 40
+RUNS = 200
 HISTORIES = Path(__file__).resolve().parents[3] / "shared" / "data"
 MODELS = {
     "Sharp score": (-3.5, 2.2, 0.0),

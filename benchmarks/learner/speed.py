@@ -73,7 +73,7 @@ def beside_mapie():
         ),
         "Classic grid, four checks": lambda: learn_parameters(history, TARGET),
         "The same, from `HistoricalCase` objects": lambda: learn_parameters(objects, TARGET),
-        "Wide recipe (26,460 candidates)": lambda: learn_policy(history, TARGET),
+        "Wide recipe": lambda: learn_policy(history, TARGET),
     }.items():
         taken = seconds(work)
         row(name, f"{taken * 1e3:,.1f} ms", f"{mapie / taken:.0f}")

@@ -124,8 +124,10 @@ def share_of_cases(share: float) -> str:
 def _actions(learned: LearnedParameters) -> list[str]:
     """The worst first, since there may be too many to show."""
     counts = sorted((learned.by_action or {}).items(), key=lambda a: -a[1][1] / max(a[1][0], 1))
+    since = learned.period.rests_since_ms if learned.period else None
+    scope = "" if since is None else f" since {moment(since)}"
     lines = [
-        f"Action {listed([action])}: {acts:,} acts, {errors:,} wrong"
+        f"Action {listed([action])}{scope}: {acts:,} acts, {errors:,} wrong"
         + (f" ({percent(errors / acts)})." if acts else ".")
         for action, (acts, errors) in counts[:MOST_NAMES_SHOWN]
     ]

@@ -236,21 +236,27 @@ def _test(
 ) -> tuple[Tests, Fraction]:
     """The tests, and their level: under Bonferroni and Holm, that of the first."""
     errors, trials, size = counts.risk.errors, counts.risk.trials, len(counts.risk.errors)
+    forecast, stretches = counts.forecast, []
+    if recipe.procedure != "fixed_sequence":
+        planned = np.arange(size)
+    else:
+        if recipe.name == "classic":
+            stretches = [(classic_sequence(forecast, target, level), level)]
+        else:
+            stretches = wide_sequence(
+                forecast, counts.grid, target, level, may_be_stale=may_be_stale
+            )
+        planned = np.array([row for rows, _ in stretches for row in rows.tolist()], np.int64)
+    logs = np.zeros(size)
+    logs[planned] = tails.log_tails(errors[planned], trials[planned], target.max_risk)
 
     def passes(rows: Ints, at: Fraction) -> Bools:
-        return tails.at_most(errors[rows], trials[rows], target.max_risk, at)
+        return tails.at_most(errors[rows], trials[rows], target.max_risk, at, logs[rows])
 
     if recipe.procedure == "bonferroni":
         return procedures.bonferroni(size, level, passes), level / size
     if recipe.procedure == "holm":
-        ascending = np.argsort(tails.log_tails(errors, trials, target.max_risk), kind="stable")
-        return procedures.holm(ascending, level, passes), level / size
-    if recipe.name == "classic":
-        stretches = [(classic_sequence(counts.forecast, target, level), level)]
-    else:
-        stretches = wide_sequence(
-            counts.forecast, counts.grid, target, level, may_be_stale=may_be_stale
-        )
+        return procedures.holm(np.argsort(logs, kind="stable"), level, passes), level / size
     return procedures.fixed_sequence(stretches, passes), level
 
 

@@ -36,9 +36,12 @@ def start_of_rise(times_ms: Ints, wrong: Bools) -> int | None:
     if not (proper := widths < len(starts)).any():
         return None
 
-    widths = widths[proper]
-    odds = np.array([_stretch_odds(trials, errors, width) for width in widths])
-    risen = odds > _STRETCH_ODDS[proper]
+    widths, wanted = widths[proper], _STRETCH_ODDS[proper]
+    odds = _stretch_odds(newest, newest_errors, widths)
+    for at in np.flatnonzero(odds > wanted):
+        width = widths[at]
+        odds[at] /= _scatter(trials[width:], errors[width:], min(width, _WIDEST_BLOCK)) ** 0.5
+    risen = odds > wanted
     if not risen.any() and _trend_odds(trials, errors) <= _TREND_ODDS:
         return None
     rates = newest_errors[widths - 1] / newest[widths - 1]
@@ -46,13 +49,15 @@ def start_of_rise(times_ms: Ints, wrong: Bools) -> int | None:
     return int(starts[-widths[worst]]) if odds[worst] > 0 else None
 
 
-def _stretch_odds(trials: Floats, errors: Floats, width: int) -> float:
-    """By how many standard errors the newest bins are worse: the likelihood ratio's signed root."""
-    seen = np.add.reduceat([errors, trials - errors], [0, width], axis=1)
-    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum()
-    deviance = 2 * (seen * np.log(np.where(seen > 0, seen / expected, 1))).sum()
-    scatter = _scatter(trials[width:], errors[width:], min(width, _WIDEST_BLOCK))
-    return float(np.copysign(np.sqrt(abs(deviance) / scatter), seen[0, 0] - expected[0, 0]))
+def _stretch_odds(newest: Floats, newest_errors: Floats, widths: Ints) -> Floats:
+    """By how many standard errors each stretch is worse: the likelihood ratio's signed root."""
+    sums = np.array([newest_errors, newest - newest_errors])
+    # By wrong or right, inside or before the stretch, and stretch.
+    seen = np.stack([sums[:, widths - 1], sums[:, -1:] - sums[:, widths - 1]], axis=1)
+    expected = seen.sum(axis=1, keepdims=True) * seen.sum(axis=0) / newest[-1]
+    deviance = 2 * (seen * np.log(np.where(seen > 0, seen / expected, 1))).sum(axis=(0, 1))
+    odds: Floats = np.copysign(np.sqrt(np.abs(deviance)), (seen - expected)[0, 0])
+    return odds
 
 
 def _trend_odds(trials: Floats, errors: Floats) -> float:

@@ -32,9 +32,11 @@ def tolerance(trials: Ints) -> Floats:
     return 1e-7 + 1e-11 * trials
 
 
-def at_most(errors: Ints, trials: Ints, rate: float, level: Fraction) -> Bools:
-    """Which exact tails are at most `level`. Floats settle those that are not close."""
-    excess = log_tails(errors, trials, rate) - log_of(level)
+def at_most(
+    errors: Ints, trials: Ints, rate: float, level: Fraction, logs: Floats | None = None
+) -> Bools:
+    """Which exact tails are at most `level`. Their `log_tails` settle those that are not close."""
+    excess = (log_tails(errors, trials, rate) if logs is None else logs) - log_of(level)
     passes = excess <= 0
     for i in np.flatnonzero(np.abs(excess) <= tolerance(trials)):
         passes[i] = tail_at_most(errors[i], trials[i], rate, level)
