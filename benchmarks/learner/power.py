@@ -46,7 +46,8 @@ def cells(runs):
 def real_histories():
     header(f"Real histories, shuffled; means of {RUNS} runs", "History, target", *COLUMNS)
     for name, risk in (("bitcoin_alpha", 0.05), ("tolokers", 0.1), ("tolokers", 0.05)):
-        whole = read_history(HISTORIES / f"{name}.jsonl.gz")
+        # Shuffled, it is one unchanging process; its times would show the learner its drift.
+        whole = read_history(HISTORIES / f"{name}.jsonl.gz", times=False)
         for size in (1_200, 3_000, 7_000):
             runs = []
             for seed in range(RUNS):

@@ -32,6 +32,12 @@ def labelled_cases(history: History, fewest: int, where: str = "") -> History:
     """Those with an outcome. Under `fewest` of them certify nothing, so need not be checked."""
     labelled: Bools = history.action_was_correct != UNKNOWN
     if fewest <= np.count_nonzero(labelled) < len(history):
+        if not (history.action_was_correct == 1).any():
+            raise UserError(
+                f"{where}{np.count_nonzero(labelled):,} cases have an outcome and all are wrong, "
+                "so outcomes are not missing at random. If no news means that the action was "
+                "right, fill that in for the cases whose outcome window has passed."
+            )
         scores, acted = history.cases.column("label_score"), history.was_acted_on
         # Without was_acted_on, the scores still show whether doubtful cases were passed over.
         ordered = np.sort(scores[~np.isnan(scores)])

@@ -106,6 +106,9 @@ def _stretches(
     starts = [(main, _MAIN), (main / 2, _MAIN if may_be_stale else _EARLY), (0.95 * edge, _LATE)]
     starts += [(share * acts[-1], _SPARE) for share in _SPARE_STARTS]
     total = sum(weight for _, weight in starts)
+    if not target.counts_holds:
+        main = _just_past_a_step(main, forecast, target.max_risk, level * _MAIN / total)
+        starts[0] = main, _MAIN
     shares: Counter[int] = Counter()
     for wanted, weight in starts:
         # Before the main start, one with too few trials for its own share would waste that.
@@ -114,6 +117,18 @@ def _stretches(
     places = sorted(shares)
     parts = np.split(chain, places)[1:]
     return [(part, level * shares[at] / total) for part, at in zip(parts, places, strict=True)]
+
+
+def _just_past_a_step(trials: float, forecast: Forecast, risk: float, level: Fraction) -> float:
+    """The errors that a test bears rise in whole steps, and trials short of the next only add risk.
+
+    Each step is at a Poisson quantile, here by Wilson and Hilferty's formula, plus room for a
+    candidate to have fewer trials than forecast.
+    """
+    shape = np.arange(1, max(trials * risk, 1) + 1, dtype=np.float64)
+    steps = shape * (1 - 1 / (9 * shape) + normal_quantile(level) / (3 * shape**0.5)) ** 3 / risk
+    steps *= 1.01 + np.sqrt(np.maximum(forecast.scale / steps - 1 / forecast.cases, 0))
+    return float(steps[steps <= trials].max(initial=steps[0]))
 
 
 def _frontier(forecast: Forecast, usable: Bools) -> Ints:

@@ -41,7 +41,7 @@ def draw_tests(run: LearningRun, axes: Axes) -> None:
     _choice(axes, places[chosen], heights[chosen])
     steps = np.log10(levels[tested])
     line = np.r_[0, places[tested], len(places) + 1], np.r_[steps[0], steps, steps[-1]]
-    axes.plot(*line, "--", color=INK, linewidth=1, label="level")
+    axes.plot(*line, "--", color=INK, linewidth=1, drawstyle="steps-post", label="level")
 
     def power(exponent: float, _: int) -> str:
         value = f"{10.0**exponent:g}" if exponent > -4 else f"1e{exponent:.0f}"

@@ -40,6 +40,7 @@ ACTED = replace(WHOLE, was_acted_on=(np.arange(len(WHOLE)) % 10 > 0).astype(np.i
         (labelled(np.where(ACTED.was_acted_on, 0.2, 0.1), ACTED), "of held ones"),
         (labelled(np.where(SCORES < 0.95, 0.2, 0)), "of high-scoring ones"),
         (labelled(np.where(SCORES < 0.5, 0.1, 0.3)), "of high-scoring ones"),
+        (labelled(1 - WHOLE.action_was_correct), "all are wrong"),
     ],
 )
 def test_labels_that_follow_the_verdict_or_the_score_are_refused(history, cause):
