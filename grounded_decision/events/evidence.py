@@ -104,6 +104,9 @@ def check_evidence_mapping(
 
 
 class _EvidenceReading(Reading):
+    # The graph fields, where no record nests its evidence. The user's own may have their names.
+    _at_top_level: Sequence[str] = ()
+
     def __init__(
         self,
         policy: Policy | None,
@@ -128,7 +131,11 @@ class _EvidenceReading(Reading):
             if (plain := lists.plain_numbers(field, given[field])) is not None:
                 evidence[row] = plain
             else:
-                evidence[row] = self.checked(field, lists.numbers(field, given[field]))
+                column, problems = lists.numbers(field, given[field])
+                if field in self._at_top_level:
+                    advice = f"; if it is no graph evidence, add {field}= to {_OPTION}"
+                    problems = {place: problem + advice for place, problem in problems.items()}
+                evidence[row] = self.checked(field, (column, problems))
                 echoed[row] = as_json(field, evidence[row])
         if self._actions:
             self.require("probability", np.isnan(evidence[0]))
@@ -150,17 +157,15 @@ class _EvidenceReading(Reading):
             evidence[0, list(self.faults)] = np.nan
             positions = np.flatnonzero(cases.case_ids != "")
             if len(positions) < len(cases):
-                cases, echoed = (
-                    cases.take(positions),
-                    [list(compress(each, case_ids)) for each in echoed],
-                )
+                cases = cases.take(positions)
+                echoed = [list(compress(each, case_ids)) for each in echoed]
         self.batch = EvidenceBatch(cases, echoed, positions, self.faults)
 
     def again(self, mapping: Mapping[str, str], places: list[int]) -> Reading:
         return _EvidenceReading(self._policy, self._actions, mapping, *self.columns.take(places))
 
     def name(self, field: str) -> str:
-        nested = field in EVIDENCE_FIELDS and field not in self.mapping
+        nested = field in EVIDENCE_FIELDS and field not in (*self.mapping, *self._at_top_level)
         return f"evidence.{field}" if nested else super().name(field)
 
     def _numbers(self, fields: Sequence[str]) -> dict[str, list[Any]]:
@@ -171,6 +176,7 @@ class _EvidenceReading(Reading):
         }
         nested = [given[field] for field in either if not is_all(given[field], None)]
         if not nested:
+            self._at_top_level = [field for field in either if field in GRAPH_FIELDS]
             return given | {field: self.columns[self._paths[field][1]] for field in either}
         if not all(nested[0]) and None in nested[0]:
             rows = enumerate(zip(*nested, strict=True))

@@ -53,6 +53,10 @@ class Reading(ABC):
 
     def case_ids(self, paths: Sequence[Path], needed: Bools | bool = True) -> list[str]:
         case_ids = self.checked("case_id", lists.ids(self.columns.first(paths)))
+        # A tombstone's key must not bring its case a second decision.
+        for place in self.columns.faults:
+            if not self.columns.values[place]:
+                case_ids[place] = ""
         if not all(case_ids):
             self.require("case_id", np.array([not each for each in case_ids]) & needed)
         return case_ids

@@ -94,6 +94,14 @@ def conditions(learned: LearnedParameters) -> list[str]:
     if learned.minimum_support or learned.require_support:
         absent = "" if learned.require_support else ", or absent"
         lines.append(f"support is at least {learned.minimum_support:g}{absent}")
+    if learned.required_fields:
+        lines.append(f"it has {listed(learned.required_fields)}, as every case of the history did")
+    if actions := [listed([action]) for action in learned.classifier_actions]:
+        second = f"; from 0.5 up, {actions[-1]} is proposed and it is 1 minus that"
+        lines.append(
+            f"label_score is the classifier's probability that {actions[0]} is wrong"
+            + second * (len(actions) > 1)
+        )
     return lines
 
 

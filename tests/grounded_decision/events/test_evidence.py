@@ -61,6 +61,12 @@ def test_events_as_real_producers_write_them_act():
     assert verdicts(PLAIN, *events) == ["act"] * 6
 
 
+def test_a_field_that_only_shares_a_graph_fields_name_can_be_left_out():
+    values = as_values(FLAT | {"degree": "MSc"})
+    assert "add degree= to --evidence-fields" in decode_evidence(values).faults[0]
+    assert not decode_evidence(values, mapping={"degree": ""}).faults
+
+
 def test_an_id_that_a_float_has_rounded_is_refused():
     read = decode_evidence(as_values(evidence(4.1e17)))
     assert (len(read.cases), "digits" in read.faults[0]) == (0, True)
@@ -183,10 +189,11 @@ def test_a_mapping_reads_what_it_writes_in_values_keys_and_headers(key):
 def test_a_key_is_an_id_only_if_it_is_text_or_a_uuid():
     keys = [b'"a"', "æ".encode(), bytes(16), (7).to_bytes(8), None]
     records = [Record(key, *as_values(FLAT)) for key in keys]
+    records.append(Record(b"tombstone", None))
     values = [record.value for record in records]
     read = decode_evidence(values, mapping={"case_id": "@key"}, records=records)
     assert read.cases.case_ids.tolist() == ["a", "æ", "00000000-0000-0000-0000-000000000000"]
-    assert list(read.faults) == [3, 4]
+    assert sorted(read.faults) == [3, 4, 5]
 
 
 def shapes(n):

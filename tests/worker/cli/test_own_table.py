@@ -16,6 +16,7 @@ def test_flights_are_learned_from_decided_and_replayed(cli):
     assert "--actions ACTION --columns case_id=flight_id" in cli("learn --max-risk 8%", FLIGHTS).err
     learned = cli(f"learn --max-risk 8% --actions promise --segment-by origin {COLUMNS}", FLIGHTS)
     assert learned.status == 0
+    assert "probability that 'promise' is wrong" in learned.out
 
     decided = cli(f"decide --params params.json {COLUMNS}", FLIGHTS).out
     flights, decisions = (
