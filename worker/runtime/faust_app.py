@@ -7,6 +7,7 @@ from typing import Any
 import faust
 from aiokafka import TopicPartition
 from faust.app.base import BootStrategy
+from faust.tables import TableManager
 
 from worker.config import WorkerConfig
 from worker.kafka.client.assignor import assignor_for
@@ -39,6 +40,11 @@ class _NoSensors(faust.Monitor):
         """Nothing to sample."""
 
 
+class _NoTables(TableManager):
+    async def sleep(self, *_: Any, **__: Any) -> None:
+        """Faust waits a second for tables to be declared before it subscribes."""
+
+
 def new_app(
     config: WorkerConfig,
     role: str,
@@ -59,6 +65,7 @@ def new_app(
         broker_commit_interval=3600,
         ConsumerScheduler=OneMessagePerFetch,
         Monitor=_NoSensors,
+        TableManager=_NoTables,
     )
     feed_with_batches(app, lambda: _new_member(config, role), next_batch)
     topic = app.topic(*config.names.inputs(role), schema=_AsItIs(), acks=False)
