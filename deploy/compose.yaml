@@ -1,4 +1,4 @@
-# A drift, the alarm and the repair, on simulated payments. See docs/deployment.md.
+# A drift, steering, the alarm and a promotion, on simulated payments. See docs/deployment.md.
 #   docker compose -f deploy/compose.yaml up --build
 #   docker compose -f deploy/compose.yaml down --volumes
 name: grounded-decision
@@ -52,7 +52,8 @@ services:
     <<: *grounded-decision
     # The worker's identity is its host name and port.
     hostname: worker
-    command: run --params params.json --outcome-window 20s --host 0.0.0.0
+    # A budget period of minutes, to suit the story. The default is 30d.
+    command: run --params params.json --outcome-window 20s --budget-period 5m --host 0.0.0.0
     # Here, so that `docker compose exec worker grounded-decision status` needs no options.
     environment:
       GROUNDED_DECISION_BROKER: kafka:19092

@@ -9,7 +9,7 @@ from cyclopts import CycloptsError
 
 from deploy.generate.files import ROOT
 from worker.cli import app as cli
-from worker.cli.config import Settings
+from worker.cli.config import ConfigSource
 
 DEPLOY = ROOT / "deploy"
 SERVICES = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
@@ -23,7 +23,7 @@ WORKLOADS = {
 
 def parse(words, config=None):
     """The command's arguments. Raises if it would refuse them."""
-    cli.app.config = Settings(cli.app, config)
+    cli.app.config = ConfigSource(cli.app, config)
     try:
         return cli.app.parse_args(words)[1].arguments
     finally:
@@ -58,6 +58,7 @@ def test_the_compose_services_hand_their_files_on(monkeypatch):
     listeners = SERVICES["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
     assert f"://{run['kafka'].broker}" in listeners
     assert feed["outcome_delay"] < run["monitor"].outcome_window
+    assert run["monitor"].steer == "tighten"
 
 
 def test_compose_publishes_on_loopback_only_and_mounts_files_that_exist():

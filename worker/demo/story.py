@@ -73,7 +73,8 @@ class Story:
             yield Stage.DRIFT, "Fraud moves to hijacked accounts that the model trusts."
 
         held = segment.steering.share_held if segment.steering else 0
-        if held >= _NOTABLE_SHARE_HELD and told[Stage.STEERING] < max(status.alarms, 1):
+        is_notable = held >= _NOTABLE_SHARE_HELD and Stage.DRIFT not in self.missing
+        if is_notable and told[Stage.STEERING] < max(status.alarms, 1):
             yield Stage.STEERING, f"The cut-off tightens, to hold a further {held:.0%} of cases."
 
         if status.alarms > told[Stage.ALARM]:

@@ -54,7 +54,7 @@ def told(story, **figures):
 def test_each_stage_waits_for_the_worker_to_show_it():
     story = Story(3000, drift_after=1000)
     assert [*told(story)] == [Stage.CERTIFIED]
-    assert "90%" in told(story, acts=900, held=100)[Stage.ACTING]
+    assert "90%" in told(story, acts=900, held=100, share_held=0.2)[Stage.ACTING]
     assert [*told(story, acts=901, held=100, share_held=0.02)] == [Stage.DRIFT]
     assert "a further 31%" in told(story, acts=1000, held=100, share_held=0.31)[Stage.STEERING]
     assert [*told(story, acts=1000, held=100, share_held=0.3, alarms=1)] == [Stage.ALARM]
