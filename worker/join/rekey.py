@@ -38,7 +38,7 @@ class Rekeyer:
         signs = [Life(at, seen_at_ms, True, source) for source, at in self._heartbeats.items()]
         if len(self._announced) <= MAX_SOURCES:
             self._announced.update(self._heartbeats)
-        if self._last_arrival_ms and not self._announced:
+        if self._last_arrival_ms and not signs:
             signs.append(Life(self._last_arrival_ms, seen_at_ms, heartbeat=False))
         for sign in signs:
             self._ledger.add_to_every_partition(outbox, sign)

@@ -61,11 +61,17 @@ async def submit(connection: Connection, names: Names, make: Callable[..., AnyRe
 
 async def check_retirement(connection: Connection, names: Names, source: str) -> None:
     """A misspelt name would seem to work, and leave settling stalled."""
-    status = (await gather_overview(connection, names)).monitor
+    overview = await gather_overview(connection, names)
+    status, settings = overview.monitor, overview.control.settings
     known = [each.name for each in status.sources] if status else []
     if source not in known:
         found = f"The sources are {listed(known, 40)}." if known else "`status` knows of none."
         raise UserError(f"No heartbeats have come from {listed([source])}. {found}")
+    if known == [source] and settings and settings.silence_means_correct:
+        raise UserError(
+            f"{listed(known)} is the only source of heartbeats, and --silence-means-correct "
+            "settles nothing without one. Start its successor first."
+        )
 
 
 def _state_in_words(state: ControlState) -> str:

@@ -30,6 +30,8 @@ def advance(clock: SettlingClock, entry: Watermark | Life) -> None:
 
 
 def _note_life(clock: SettlingClock, life: Life) -> None:
+    if life.heartbeat and life.time_ms <= clock.retired.get(life.source, -1):
+        return
     if life.heartbeat and not clock.heartbeats:
         clock.heartbeats, clock.alive_at, clock.waiting = True, 0, []
     if life.heartbeat != clock.heartbeats:
@@ -37,8 +39,6 @@ def _note_life(clock: SettlingClock, life: Life) -> None:
     if life.heartbeat:
         if life.source not in clock.sources and len(clock.sources) >= MAX_SOURCES:
             life = replace(life, source=OTHER_SOURCES)
-        if life.time_ms <= clock.retired.get(life.source, -1):
-            return
         clock.sources.setdefault(life.source, max(min(life.time_ms, clock.alive_at), 0))
     # A sign that was seen later than this one was seen by a clock that ran ahead.
     own = [s for s in clock.waiting if s.source == life.source and s.seen_at_ms <= life.seen_at_ms]
@@ -64,3 +64,6 @@ def _note_watermark(clock: SettlingClock, mark: Watermark) -> None:
         is_back = any(life.source == name and life.time_ms > at_ms for life in clock.waiting)
         if clock.sources.get(name, at_ms + 1) <= at_ms and not is_back:
             del clock.sources[name]
+            if not clock.sources:
+                # With no source left, any outcome is a sign of life again.
+                clock.heartbeats, clock.waiting = False, []

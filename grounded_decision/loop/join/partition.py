@@ -61,7 +61,8 @@ class Join:
             self._header = Header(checkpoint.replay_from, SettlingClock())
             self._header.clock.heartbeats = checkpoint.heartbeats
             if checkpoint.replay_from:
-                self._header.clock.sources = dict.fromkeys(checkpoint.sources or (), 0)
+                sources = checkpoint.sources or [""] * checkpoint.heartbeats
+                self._header.clock.sources = dict.fromkeys(sources, 0)
                 self._header.rebuilt_until = checkpoint.offset
         else:
             self._header = HEADER.decode(stored)
@@ -186,7 +187,7 @@ class Join:
         clock.settled_through = max(clock.settled_through, checkpoint.settled_through)
         self._header.late_outcomes = max(self._header.late_outcomes, checkpoint.late_outcomes)
         if checkpoint.sources is not None and self.offset == checkpoint.offset:
-            clock.sources = dict(checkpoint.sources)
+            clock.sources, clock.heartbeats = dict(checkpoint.sources), checkpoint.heartbeats
 
     def _write(self, changes: Changes) -> None:
         self._tally.save(changes, self.offset)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.deployment import eventually
 from tests.support.events import evidence, heartbeat, outcome
 from tests.support.release import release_environment
 
@@ -41,6 +42,7 @@ def test_every_source_of_heartbeats_must_vouch_until_it_is_retired(deployment, w
         deployment.command("retire-source", "chargebacks")
         status = deployment.wait_for_status(pending_cases=0, stale=False)
     assert [source["name"] for source in status["sources"]] == ["reviews"]
+    assert "only source" in deployment.command("retire-source", "reviews", check=False).stderr
 
 
 def test_a_clock_that_is_ahead_for_a_moment_settles_nothing_and_stalls_nothing(
@@ -70,3 +72,14 @@ def test_a_clock_that_is_ahead_for_a_moment_settles_nothing_and_stalls_nothing(
     with deployment.heartbeats():
         status = deployment.wait_for_status(timeout=40, pending_cases=0, stale=False)
     assert (status["outcomes"], status["late_outcomes"]) == (300, 0)
+
+    # Without its only source of heartbeats, the feed's outcomes show that it lives.
+    deployment.send(names.evidence, [evidence("last")])
+    deployment.wait_for_status(cases=301)
+    deployment.command("retire-source", "")
+
+    def settles():
+        deployment.send(names.outcomes, [outcome("last")])
+        return deployment.status()["pending_cases"] == 0
+
+    eventually(settles)

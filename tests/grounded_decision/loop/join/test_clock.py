@@ -48,3 +48,11 @@ def test_watermarks_from_a_clock_that_ran_ahead_vouch_for_nothing_once_it_is_bac
     driven.run(*time_passes(LATER, alive=False), *beats(T + 1, ""), decisions(["a"], T + 1))
     assert (driven.progress.watermark, driven.settled) == (T + 1, [])
     assert driven.run(*beats(T + 2 * WINDOW_MS, "")).settled_cases() == {"a": (True, -1)}
+
+
+def test_once_the_last_source_is_retired_any_outcome_is_a_sign_of_life_again():
+    driven = DrivenJoin().run(*beats(T, ""), decisions(["a"], T), *time_passes(LATER))
+    driven.run(*beats(LATER, retired={"": LATER}), Life(T + 1, LATER, True))
+    driven.restart(MemoryStore())
+    assert (driven.run().settled, driven.progress.heartbeats) == ([], False)
+    assert driven.run(*time_passes(LATER + 1)).settled_cases() == {"a": (True, -1)}
