@@ -41,6 +41,8 @@ class _NoSensors(faust.Monitor):
 
 
 class _NoTables(TableManager):
+    logger = logging.getLogger("faust.tables")
+
     async def sleep(self, *_: Any, **__: Any) -> None:
         """Faust waits a second for tables to be declared before it subscribes."""
 
