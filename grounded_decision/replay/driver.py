@@ -151,13 +151,17 @@ class _Loop:
     def catch_up(self, now_ms: int) -> None:
         """Deliver the outcomes from before this time, settle, and let the monitor look."""
         settings, join = self._settings, self._join
-        self._deliver_outcomes(now_ms)
+        due = slice(self._arrived, int(np.searchsorted(self._schedule.arrival_ms, now_ms)))
+        self._arrived = due.stop
+        self._deliver_outcomes(due, late=False)
         rule = (now_ms, settings.outcome_window_ms, settings.cohort_ms)
         self._ledger += [
             Life(now_ms, now_ms, heartbeat=True),
             Watermark("evidence", [0], 1, *rule),
             Watermark("outcomes", [0], 1, *rule),
         ]
+        # After the watermarks, which have settled their cohorts.
+        self._deliver_outcomes(due, late=True)
         join.apply(enumerate(self._ledger, join.offset), join.offset + len(self._ledger))
         self._ledger = []
         while True:
@@ -171,13 +175,12 @@ class _Loop:
         for record in self.monitor.step(self.control, now_ms):
             self._append(record)
 
-    def _deliver_outcomes(self, now_ms: int) -> None:
+    def _deliver_outcomes(self, due: slice, late: bool) -> None:
         schedule = self._schedule
-        due = slice(self._arrived, int(np.searchsorted(schedule.arrival_ms, now_ms)))
-        self._arrived = due.stop
-        reported = self._reported[schedule.arrivals[due]]
-        rows, times = schedule.arrivals[due][reported], schedule.arrival_ms[due][reported]
-        if len(rows):
+        rows, times = schedule.arrivals[due], schedule.arrival_ms[due]
+        wanted = self._reported[rows] & (schedule.late[rows] == late)
+        if wanted.any():
+            rows, times = rows[wanted], times[wanted]
             correct = schedule.history.action_was_correct[rows]
             cohort = cohort_of(times, self._settings.cohort_ms)
             ids = self._ids[rows].tolist()

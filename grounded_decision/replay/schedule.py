@@ -19,7 +19,7 @@ class Schedule:
     history: History
     # The first row of each batch of decisions, and then the number of rows.
     edges: Ints
-    # The rows whose outcome comes before their cohort settles, in order of arrival, and when.
+    # The rows that have an outcome, in order of arrival, and when.
     arrivals: Ints
     arrival_ms: Ints
     late: Bools
@@ -37,7 +37,7 @@ class Schedule:
             arrival = times + delay_ms
         settles = cohort_of(times, settings.cohort_ms) + settings.outcome_window_ms
         late = labelled & (arrival > settles)
-        rows = np.flatnonzero(labelled & ~late)
+        rows = np.flatnonzero(labelled)
         rows = rows[np.argsort(arrival[rows], kind="stable")]
         return cls(history, _edges(times, steps), rows, arrival[rows], late)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from grounded_decision.loop.records.counts import Kind, Label, Progress, SliceCo
 from grounded_decision.loop.records.cutoffs import Cutoff
 from grounded_decision.loop.records.settings import DAY_MS
 from grounded_decision.loop.steer.rungs import RUNGS, ladders_of
-from tests.support.control_log import START_MS, ControlLog
+from tests.support.control_log import START_MS, ControlLog, policy
 
 NO_COUNTS = np.zeros(0, layout.COUNTS)
 SILENT = Kind.ACTED_SILENCE_IS_CORRECT
@@ -27,6 +28,8 @@ class Steered:
     errors: np.ndarray
     monitor: Monitor
     log: ControlLog
+    # As they were last reported.
+    slices: list[SliceCounts]
 
     def act_rate(self, first=0, last=math.inf):
         rows = (self.days >= first) & (self.days < last)
@@ -43,11 +46,11 @@ def slice_counts(end, activation, dense, segment=0):
     return SliceCounts(int(end), activation, segment, cells.tobytes())
 
 
-def steer_counts(drift, policy, seed=0, looks=400, **options):
+def steer_counts(drift, params, seed=0, looks=400, **options):
     """Only errors of acts are reported, and each day's peak has three times its trough's cases."""
     rng, window_ms = np.random.default_rng(seed), drift.window * DAY_MS
     log = ControlLog(
-        policy, window_ms, steer="tighten", silence_means_correct=("allow",), **options
+        params, window_ms, steer="tighten", silence_means_correct=("allow",), **options
     )
     control, monitor = log.state, Monitor(1)
     cohort_ms, slice_ms = control.settings.cohort_ms, control.settings.slice_ms
@@ -60,6 +63,7 @@ def steer_counts(drift, policy, seed=0, looks=400, **options):
     edges = np.concatenate(([0], ladder.edges, [1])).clip(max=ladder.certified)
     shares = np.append(np.diff(edges), 1 - ladder.certified)
     chance = drift.chance((edges[1:] + edges[:-1]) / 2, days[:, None]) * drift.target / 0.05
+    chance = np.broadcast_to(chance, (len(starts), RUNGS))
     reported = _reported_by_age(drift, cohort_ms, len(starts))
     dense = np.zeros((len(ends), layout.CELLS), np.int64)
     by_rung = dense[:, : layout.DELAYS_AT].reshape(len(ends), RUNGS + 1, -1, len(Label))
@@ -95,7 +99,10 @@ def steer_counts(drift, policy, seed=0, looks=400, **options):
         monitor.update(0, NO_COUNTS, progress, slices)
         monitor.step(control, now_ms)
         cutoff, before = monitor.cutoffs(now_ms).segments[""], now
-    return Steered(days, cases, acts.sum(axis=1), errors.sum(axis=1), monitor, log)
+    slices = [
+        slice_counts(end, control.activation, row) for end, row in zip(ends, dense, strict=True)
+    ]
+    return Steered(days, cases, acts.sum(axis=1), errors.sum(axis=1), monitor, log, slices)
 
 
 def _reported_by_age(drift, cohort_ms, ages):
@@ -103,3 +110,20 @@ def _reported_by_age(drift, cohort_ms, ages):
     rng, count = np.random.default_rng(0), 10**6
     delays = drift.delays(rng, count) * DAY_MS / cohort_ms + rng.random(count)
     return np.bincount(delays.astype(int), minlength=ages) / count
+
+
+def busy_segments(count):
+    """A monitor and its log after two outcome windows, with no cell of any slice left empty."""
+    log = ControlLog(policy(*(f"segment-{n}" for n in range(count))), steer="tighten")
+    rng, monitor, settings = np.random.default_rng(0), Monitor(1), log.state.settings
+    ends = (
+        START_MS // settings.slice_ms + np.arange(1, 2 * DAY_MS // settings.slice_ms)
+    ) * settings.slice_ms
+    for segment in range(count):
+        cells = rng.integers(1, 10**4, (len(ends), layout.CELLS))
+        slices = map(slice_counts, ends, repeat(log.state.activation), cells, repeat(segment))
+        monitor.update(0, NO_COUNTS, slices=list(slices))
+    log.now_ms = int(ends[-1])
+    monitor.update(0, NO_COUNTS, Progress(log.now_ms - DAY_MS, log.now_ms, log.now_ms))
+    monitor.step(log.state, log.now_ms)
+    return monitor, log

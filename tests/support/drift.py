@@ -71,6 +71,10 @@ class Stream:
         with patch.object(Decider, "decide", decide_and_review):
             return replace(self, history=history).replay(steps=steps)
 
+    def with_outcomes_once_a_day(self):
+        midnight = -(-self.history.outcome_at_ms // DAY_MS) * DAY_MS
+        return replace(self, history=replace(self.history, outcome_at_ms=midnight))
+
     def with_a_share_reported(self, share):
         lost = np.random.default_rng(0).random(len(self.wrong)) >= share
         labels = np.where(lost, UNKNOWN, ~self.wrong).astype(np.int8)
@@ -138,6 +142,7 @@ def _learned(target, seed):
     return learn_policy(past, RiskTarget(target, 0.95), seed=seed)
 
 
+DOUBLING = scaled(between(30, np.inf, 2))
 DRIFTS = {
     "steady": Drift(180, 1000, scaled(lambda days: 1), 1, 30),
     "weekend": Drift(180, 2000, scaled(lambda days: between(5, 7, 1.3, 0.88)(days % 7)), 1, 30),

@@ -37,10 +37,13 @@ class Delays:
         span = np.maximum(oldest - np.maximum(now_ms - slices.end_ms, 0) / window_ms, 1e-12)
         ages = oldest[:, None] - np.outer(span, _POINTS_IN_A_SLICE)
 
-        errors = slices.counts[:, DELAYS]
-        old_enough = ((oldest[:, None] - _MIDDLES) / span[:, None]).clip(0, 1)
-        in_bin = errors.sum(axis=0)
-        sooner = np.einsum("sb,sb->b", old_enough, errors.cumsum(axis=1) - errors) + 1e-9
+        youngest = oldest - span - terms.settings.cohort_ms / window_ms
+        if settled is None:
+            # The longest delays would rest on the first few cases alone.
+            youngest = youngest.clip(max=0.8 * oldest.max(initial=0))
+        errors, old_enough = slices.counts[:, DELAYS], youngest[:, None] >= _EDGES[1:]
+        in_bin = (errors * old_enough).sum(axis=0)
+        sooner = (errors.cumsum(axis=1) * old_enough).sum(axis=0) - in_bin + 0.5
         if settled is not None:
             in_bin += settled
             sooner += settled.cumsum() - settled
@@ -70,5 +73,6 @@ class Delays:
         """
         found = slices.counts[:, ACT_ERRORS].sum()
         expected = terms.certified_rate * slices.counts[:, ACTS].sum(axis=1) @ self.due()
-        by_half = np.interp(self.ages[0, 0] / 2, _EDGES, self.reported)
-        return float(min(max(found / (expected + 1e-9), by_half**2 * found / (found + 3)), 1))
+        by_half = slices.counts[:, DELAYS].sum(axis=0)[self.ages[0, 0] / 2 >= _EDGES[1:]].sum()
+        ended = np.interp(self.ages[0, 0] / 2, _EDGES, self.reported) * by_half / (found + 3)
+        return float(min(max(found / (expected + 1e-9), ended**2), 1))

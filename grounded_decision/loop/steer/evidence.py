@@ -90,6 +90,11 @@ class Evidence:
         errors_alone = right <= wrong / 2 and not terms.settings.silence_means_correct
         return 1.0 if errors_alone else max(1 - missing / (acts + 1e-9), 0.01)
 
+    def late_factor(self, terms: Terms) -> float:
+        """By how much errors that come after the window raise the rate that the others show."""
+        *_, wrong, late = self.labels.tolist()
+        return max(self.acts_heard(terms) * float(1 + late / (wrong + 10)), 1.0)
+
     def errors_per_report(self, terms: Terms) -> float:
         """How many errors each reported one stands for. Late ones are charged when they come."""
         *_, wrong, late = self.labels.tolist()
@@ -108,14 +113,14 @@ class Evidence:
 
         extras = [steered + others, span_ms, held * due, right, wrong, others * due]
         rows = np.column_stack((acts + holds, *extras, counts[:, column.OTHERS_RIGHT]))
+        # Before steering began, as in a cold start, cases had no rung whatever their score.
+        rows *= (steered.cumsum() + self.traffic[0, :RUNGS].sum() > 0)[:, None]
         spans = np.array([[terms.settings.budget_period_ms / 4], [terms.settings.slice_ms]])
         steps = np.minimum((steered + others) / (40 * terms.cases_per_error), span_ms / spans)
         traffic = fade(self.traffic, rows, steps)
 
-        errors, outcomes = (
-            counts[:, column.ACT_ERRORS],
-            acts * (due * self.acts_heard(terms))[:, None],
-        )
+        errors = counts[:, column.ACT_ERRORS]
+        outcomes = acts * (due * self.acts_heard(terms))[:, None]
         if heard := Traffic(traffic[0]).holds_heard:
             # Reviews may come sooner than the errors of acts do, or a review's "wrong" may.
             reviewed = np.maximum((right + wrong) / np.maximum(held, 1), due * heard)
@@ -165,9 +170,8 @@ class Evidence:
     def _spans(self, slices: Slices, now_ms: int, terms: Terms) -> Floats:
         """The time that each slice stands for, which takes in any lull before it."""
         slice_ms = terms.settings.slice_ms
-        ends = np.where(
-            slices.end_ms - slice_ms < now_ms, slices.end_ms.clip(max=now_ms), slices.end_ms
-        )
+        is_current = (slices.end_ms - slice_ms < now_ms) & (now_ms < slices.end_ms)
+        ends = np.where(is_current, now_ms, slices.end_ms)
         starts = np.append(self.through_ms or slices.end_ms[:1] - slice_ms, ends[:-1])
         spans: Floats = np.maximum(ends - starts, 1.0)
         return spans

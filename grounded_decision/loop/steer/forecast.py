@@ -14,7 +14,6 @@ from grounded_decision.cases.table import Floats
 from grounded_decision.loop.steer import shape
 from grounded_decision.loop.steer.evidence import Evidence, Observed
 from grounded_decision.loop.steer.fading import fade
-from grounded_decision.loop.steer.rungs import RUNGS
 from grounded_decision.loop.steer.slices import Slices
 from grounded_decision.loop.steer.terms import MEMORIES, Terms
 
@@ -26,21 +25,22 @@ _DOUBT = (3.0,) * (CORRECTIONS - 1) + (6.0,)
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    # By rung: before each correction, and after the last.
+    rates: Floats
+    # By rung, of the errors that come in time: before each correction, and after the last.
     stages: Floats
     # By rung, as each was proposed.
     corrections: Floats
     # The forecast scaled to the freshest outcomes, however few. None in a sudden rise.
     hope: Floats | None
 
-    @property
-    def rates(self) -> Floats:
-        rates: Floats = self.stages[-1]
-        return rates
-
 
 def forecast(
-    evidence: Evidence, arrivals: Floats, record: Floats, delay_ms: float, terms: Terms
+    evidence: Evidence,
+    arrivals: Floats,
+    record: Floats,
+    delay_ms: float,
+    batch_ms: int,
+    terms: Terms,
 ) -> Forecast:
     """`arrivals` is as a row of `evidence.by_rung`, and `record` is from `TrackRecord.scored`."""
     errors, outcomes = np.hsplit(np.vstack((evidence.by_rung, arrivals)), 2)
@@ -51,6 +51,10 @@ def forecast(
     # A correction starts with the credit of having been right for a quarter of its own memory.
     lasting = evidence.usual.cases_per_ms * np.maximum(terms.memory_ms, delay_ms)
     credits = (np.maximum(terms.memory_cases, lasting)[[*range(1, MEMORIES), -1]] / 4).tolist()
+    # Within a few batches, when errors come says more of the feed than of their rate.
+    spans = np.maximum(terms.memory_cases, evidence.usual.cases_per_ms * terms.memory_ms)
+    is_blurred = spans < 2 * batch_ms * evidence.usual.cases_per_ms
+    is_blurred = np.append(is_blurred, batch_ms > terms.settings.watermark_interval_ms)
     came_true, proposed = record.reshape(2, -1).tolist()
 
     stages, corrections, size = [rates], [], 0.0
@@ -58,7 +62,7 @@ def forecast(
         change = fit - rates
         support = errors[index + 1] @ np.log(fit / rates) - outcomes[index + 1] @ change
         support = max(float(support), 0.0) ** 3
-        weight = support / (support + _DOUBT[index] ** 3)
+        weight = 0.0 if is_blurred[index + 1] else support / (support + _DOUBT[index] ** 3)
         size = weight * float(change @ shares)
         if index == CORRECTIONS - 1 and size < 0:
             # Outcomes that fail to arrive may only be late.
@@ -68,11 +72,13 @@ def forecast(
         corrections.append(weight * change)
         stages.append(rates := rates + trust * corrections[-1])
 
-    hope = None
-    enough = np.flatnonzero(outcomes[:-1].sum(axis=1) * terms.target.max_risk >= 0.5)
+    late, hope = evidence.late_factor(terms), None
+    enough = np.flatnonzero(
+        ((outcomes.sum(axis=1) * terms.target.max_risk >= 0.5) & ~is_blurred)[:-1]
+    )
     if len(enough) and size < terms.target.max_risk / 10:
-        hope = rates * (errors[enough[-1]].sum() + 0.25) / (outcomes[enough[-1]] @ rates)
-    return Forecast(np.array(stages), np.array(corrections), hope)
+        hope = late * rates * (errors[enough[-1]].sum() + 0.25) / (outcomes[enough[-1]] @ rates)
+    return Forecast(np.minimum(late * rates, 1), np.array(stages), np.array(corrections), hope)
 
 
 class TrackRecord:
@@ -108,21 +114,3 @@ class TrackRecord:
         self._settled, self.latest = self.scored(slices, seen), latest
         needed = self._said_at_ms.searchsorted(slices.end_ms[-1]) - 1
         self._said, self._said_at_ms = self._said[needed:], self._said_at_ms[needed:]
-
-
-class Arrivals:
-    """The errors that came since the last few looks, beside the outcomes that fell due.
-
-    A slice is too long for a collapse: its first errors would be lost among the slice's good cases.
-    """
-
-    def __init__(self) -> None:
-        self._sums = np.zeros(2 * RUNGS)
-
-    def add(self, errors: Floats, outcomes: Floats, elapsed_ms: int, terms: Terms) -> Floats:
-        cluster = terms.settings.cluster_size
-        step = outcomes.sum() / terms.cases_per_error + elapsed_ms / terms.settings.slice_ms
-        self._sums = self._sums * np.exp(-step) + np.append(errors.clip(0), outcomes) / cluster
-        most = terms.memory_cases[-1] / cluster
-        capped: Floats = self._sums * min(most / (self._sums[RUNGS:].sum() + 1e-9), 1)
-        return capped

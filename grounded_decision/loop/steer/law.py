@@ -8,13 +8,14 @@ import numpy as np
 from grounded_decision.cases.table import Floats
 from grounded_decision.loop.records.cutoffs import Cutoff
 from grounded_decision.loop.steer import budget
+from grounded_decision.loop.steer.arrivals import Arrivals
 from grounded_decision.loop.steer.budget import Gains
 from grounded_decision.loop.steer.delays import Delays
-from grounded_decision.loop.steer.evidence import Evidence, Observed
-from grounded_decision.loop.steer.forecast import Arrivals, Forecast, TrackRecord, forecast
+from grounded_decision.loop.steer.evidence import Evidence
+from grounded_decision.loop.steer.forecast import Forecast, TrackRecord, forecast
 from grounded_decision.loop.steer.rungs import RUNGS
 from grounded_decision.loop.steer.sample_age import EpisodeOutcomes
-from grounded_decision.loop.steer.slices import ACT_ERRORS, ACTS, Slices
+from grounded_decision.loop.steer.slices import ACTS, Slices
 from grounded_decision.loop.steer.terms import Terms
 
 PROBE_RATE = 0.02
@@ -72,7 +73,7 @@ class SegmentSteering:
         self._record, self._probe_losses = TrackRecord(past.record), past.probe_losses
         self.episode = past.episode
         self._arrivals = Arrivals()
-        self._last_look: tuple[int, Slices] | None = None
+        self._looked_at_ms = 0
 
     def remembered(self) -> Remembered:
         # Single precision lets 64 segments fit in one message.
@@ -89,21 +90,17 @@ class SegmentSteering:
     def look(self, slices: Slices, now_ms: int, terms: Terms) -> Course:
         """`slices` are the open ones, with every outcome that had been reported by `now_ms`."""
         settled, settings = self._evidence, terms.settings
-        delays = Delays.learn(
-            settled.delays if settled.delays.any() else None, slices, now_ms, terms
-        )
+        known_delays = settled.delays if settled.delays.any() else None
+        delays = Delays.learn(known_delays, slices, now_ms, terms)
         due, delay_ms = delays.due(), delays.mean_ms
         evidence, seen = settled.extended(slices, due, now_ms, terms)
 
-        elapsed_ms = now_ms - self._last_look[0] if self._last_look else 0
-        elapsed_ms = min(max(elapsed_ms, 0), settings.outcome_window_ms)
-        arrivals = self._arrivals.add(
-            *self._just_arrived(slices, seen, due - delays.due(elapsed_ms), terms),
-            elapsed_ms,
-            terms,
-        )
-        self._last_look = now_ms, slices
-        said = forecast(evidence, arrivals, self._record.scored(slices, seen), delay_ms, terms)
+        since_ms, self._looked_at_ms = self._looked_at_ms or now_ms, now_ms
+        elapsed_ms = min(max(now_ms - since_ms, 0), settings.outcome_window_ms)
+        fell_due = (due - delays.due(elapsed_ms)) * settled.acts_heard(terms)
+        arrivals = self._arrivals.add(slices, fell_due, seen.steps[-1], elapsed_ms, terms)
+        record, batch_ms = self._record.scored(slices, seen), self._arrivals.batch_every_ms
+        said = forecast(evidence, arrivals, record, delay_ms, batch_ms, terms)
 
         to_come = slices.counts[:, ACTS] @ said.rates * (1 - due)
         balance = budget.balance_after(self._balance, slices, to_come, evidence, terms)
@@ -120,9 +117,8 @@ class SegmentSteering:
         if said.hope is not None:
             is_failing &= bool(said.hope @ shares > 2 * terms.target.max_risk * shares.sum())
             # Acting is the quickest way to learn that trouble is over, and soon shows if it is not.
-            rungs = max(
-                rungs, min(Gains.of(said.hope, shares, terms).fastest_repaying, terms.ceiling)
-            )
+            hoped_safe = Gains.of(said.hope, shares, terms).fastest_repaying
+            rungs = max(rungs, min(hoped_safe, terms.ceiling))
         least = _least_rungs(evidence, terms)
 
         probe_rate = self._probe_rate(evidence, gains if is_failing else None, elapsed_ms)
@@ -143,20 +139,6 @@ class SegmentSteering:
             evidence=evidence,
             sample_is_stale=self.episode.extended(slices, seen, terms).differs_from(said, terms),
         )
-
-    def _just_arrived(
-        self, slices: Slices, seen: Observed, fell_due: Floats, terms: Terms
-    ) -> tuple[Floats, Floats]:
-        """Errors and outcomes of acts since the last look, by rung, from the youngest slices."""
-        errors = slices.counts[:, ACT_ERRORS].copy()
-        if self._last_look is None or not len(slices):
-            return np.zeros(RUNGS), np.zeros(RUNGS)
-        _, before = self._last_look[1].split(int(slices.end_ms[0]) - 1)
-        errors[slices.end_ms.searchsorted(before.end_ms)] -= before.counts[:, ACT_ERRORS]
-        steps = seen.steps[-1]
-        youth = np.exp(steps.cumsum() - steps.sum())
-        fell_due = fell_due * self._evidence.acts_heard(terms)
-        return youth @ errors, (youth * fell_due) @ slices.counts[:, ACTS]
 
     def _probe_rate(self, evidence: Evidence, failing: Gains | None, elapsed_ms: int) -> float:
         """Where held cases get no outcomes, only acting on a few can tell when they are safe."""

@@ -21,19 +21,23 @@ class EpisodeOutcomes:
     """Of the cases decided since an episode opened."""
 
     opened_at_ms: int = 0
-    errors: float = 0.0
+    # By rung.
+    errors: Floats = field(default_factory=lambda: np.zeros(RUNGS))
     outcomes: Floats = field(default_factory=lambda: np.zeros(RUNGS))
 
     def extended(self, slices: Slices, seen: Observed, terms: Terms) -> Self:
         first = slices.end_ms.searchsorted(self.opened_at_ms + terms.settings.slice_ms)
         return replace(
             self,
-            errors=self.errors + float(seen.errors[first:].sum()),
+            errors=self.errors + seen.errors[first:].sum(axis=0),
             outcomes=self.outcomes + seen.outcomes[first:].sum(axis=0),
         )
 
     def differs_from(self, said: Forecast, terms: Terms) -> bool:
         """The shortest memory and the latest arrivals come and go too fast to judge by."""
-        fewer, more = sorted((self.errors, float(self.outcomes @ said.stages[-3])))
+        # Nothing new is heard of the rungs that the params hold.
+        rungs = slice(terms.ceiling - 1)
+        expected = self.outcomes[rungs] @ said.stages[-3, rungs]
+        fewer, more = sorted((float(self.errors[rungs].sum()), float(expected)))
         noise = (more * terms.settings.cluster_size) ** 0.5
         return bool(more > _FACTOR * fewer and more - fewer > _STANDARD_ERRORS * noise)

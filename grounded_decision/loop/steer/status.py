@@ -33,10 +33,11 @@ class SteeringStatus(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, course: Course, ladder: Ladder) -> Self:
-        cutoff, shares = course.cutoff, course.shares
-        acted = float(shares[: cutoff.rungs].sum())
+        cutoff, shares = course.cutoff, course.evidence.latest.shares
+        rungs = cutoff.rungs if cutoff.beyond else min(cutoff.rungs, ladder.ceiling)
+        acted = float(shares[:rungs].sum())
         held = float(shares[cutoff.rungs : ladder.ceiling].sum())
-        errors = float(shares[: cutoff.rungs] @ course.forecast.rates[: cutoff.rungs])
+        errors = float(shares[:rungs] @ course.forecast.rates[:rungs])
         repayable = float(course.gains.by_rungs.max()) * course.horizon * _PERIODS_TO_REPAY
         probes = held * cutoff.probe_rate
         return cls(

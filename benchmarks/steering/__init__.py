@@ -1,0 +1,1 @@
+"""Steering under drift, beside its alternatives, and what it costs."""
