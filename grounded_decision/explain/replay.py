@@ -50,9 +50,9 @@ def comparison(summary: Summary) -> list[str]:
             f"the closed loop's {summary.errors:,}."
         )
     if summary.best_fixed.acts:
-        each = "each segment" if len(summary.segments) > 1 else "the score"
+        each = " for each segment" if len(summary.segments) > 1 else ""
         sentences.append(
-            f"The best fixed cut-off for {each}, chosen in hindsight, would have acted on "
+            f"The best fixed cut-off on the score{each}, chosen in hindsight, would have acted on "
             f"{rate(summary.best_fixed.act_rate)} within the target."
         )
     if summary.held_by_steering:

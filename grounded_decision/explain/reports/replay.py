@@ -52,7 +52,6 @@ def replay_report(replay: Replay, source: str) -> str:
             (error_rate(summary), f"error rate; the target is {percent(summary.max_risk)}"),
             *([(error_rate(frozen), "error rate if frozen")] if frozen else []),
             (rate(summary.act_rate), "of cases acted on"),
-            (rate(summary.best_fixed.act_rate), "by the best fixed cut-off, in hindsight"),
             (f"{summary.cases - summary.acts:,}", "cases held for review"),
             (f"{summary.alarms:,}", "alarm" if summary.alarms == 1 else "alarms"),
             (f"{summary.promotions:,}", "promotion" if summary.promotions == 1 else "promotions"),
