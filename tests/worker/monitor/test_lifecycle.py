@@ -191,6 +191,7 @@ def test_drift_in_one_of_four_segments_holds_and_repairs_that_one_alone(deployme
 def test_errors_that_come_after_the_next_publish_still_raise_the_alarm(
     deployment, with_params, tmp_path
 ):
+    deployment.options = ()  # With steering, as by default.
     deployment.worker(*with_params, window="90d").wait_until_ready()
     ids = [f"case-{number}" for number in range(500)]
     deployment.send(deployment.names.evidence, map(evidence, ids))
@@ -199,3 +200,4 @@ def test_errors_that_come_after_the_next_publish_still_raise_the_alarm(
     deployment.command("params", "publish", tmp_path / "next.json")
     deployment.send(deployment.names.outcomes, [outcome(case_id, False) for case_id in ids[:200]])
     deployment.wait_for_status(timeout=40, errors=200, alarms=1)
+    eventually(lambda: deployment.status()["segments"][0]["steering"]["budget"] < -150)
