@@ -161,7 +161,8 @@ def run(broker, link, deployment, steps, *, cases, rate, window, seed, guarantee
     progress(f"{feed.cases:,} cases; auditing")
     status = wait_until_drained(deployment)
     result = Result(audit(deployment, status), status, workers, resumed_s, max(emptied))
-    if sum(record["type"] == "configure" for record in deployment.control_records()) != 1:
+    logged = [record["settings"] for record in deployment.control_records() if "settings" in record]
+    if any(settings != logged[0] for settings in logged):
         workers.misbehaviour.append("A refused start changed the options.")
     if result.audit.totals["cases"][0] < feed.cases:
         workers.misbehaviour.append(f"Fewer cases were decided than the {feed.cases:,} sent.")

@@ -13,8 +13,9 @@ _CHUNK_BYTES = 2**16
 class Link:
     """Give `listener` to the broker as properties, and `address` to its clients."""
 
-    def __init__(self):
-        self._port, self._broker_port = free_port(), free_port()
+    def __init__(self, beside=None):
+        """`beside` is another link to the same listener."""
+        self._port, self._broker_port = free_port(), beside._broker_port if beside else free_port()
         self.address = f"127.0.0.1:{self._port}"
         self.listener = {
             "listeners": f"LINK://127.0.0.1:{self._broker_port}",
@@ -25,6 +26,7 @@ class Link:
         self.bytes_per_s = None
         self._free_at = {"up": 0.0, "down": 0.0}
         self._silent_before = 0.0
+        self._connections = set()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
@@ -34,8 +36,12 @@ class Link:
         return self
 
     def __exit__(self, *_):
-        self._loop.call_soon_threadsafe(self._serving.cancel)
-        self._thread.join()
+        self.close()
+
+    def close(self):
+        if self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._serving.cancel)
+            self._thread.join()
 
     def silence_open_connections(self):
         """As when a firewall forgets them: nothing passes, and neither end is told."""
@@ -51,6 +57,9 @@ class Link:
 
     async def _connect(self, from_client, to_client):
         opened_at = time.monotonic()
+        # The loop holds tasks weakly, and nothing else holds a silent one.
+        self._connections.add(task := asyncio.current_task())
+        task.add_done_callback(self._connections.discard)
         with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(to_client):
             from_broker, to_broker = await asyncio.open_connection("127.0.0.1", self._broker_port)
             with contextlib.closing(to_broker):

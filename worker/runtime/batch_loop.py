@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from aiokafka import TopicPartition
@@ -23,6 +24,7 @@ from worker.topics.status import RoleReport
 
 POLL_MS = 1000
 STALLED_AFTER_S = 60
+_CLIENTS_RECOVER_WITHIN_S = 10
 log = logging.getLogger(__name__)
 
 
@@ -74,12 +76,23 @@ class BatchLoop:
             await asyncio.sleep(2)
             if self.app.started and self.app.consumer.started:
                 await with_consumer(self.app, lambda member: member.raise_any_error())
+            await self._restart_if_left_behind()
             has_work = self._is_unassigned or any(self._lag().values())
             # Another service's outage is no reason to start again.
             if self._outage or not has_work:
                 self._moved_at = time.monotonic()
             if time.monotonic() - self._moved_at > STALLED_AFTER_S:
                 raise RestartNeeded(f"input is waiting and nothing moved for {STALLED_AFTER_S} s")
+
+    async def _restart_if_left_behind(self) -> None:
+        """A client never asks --broker again, so it cannot follow brokers to new addresses."""
+        if self._end_offsets.control_is_current:
+            return
+        with suppress(UserError):
+            await self._config.connection.reach()
+            await asyncio.sleep(_CLIENTS_RECOVER_WITHIN_S)
+            if not self._end_offsets.control_is_current:
+                raise RestartNeeded("the cluster answers, but the control log cannot be read")
 
     def report(self) -> RoleReport:
         control = self._role.context.control.state

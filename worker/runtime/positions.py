@@ -63,7 +63,7 @@ def offsets_lost(names: Names) -> UserError:
         "offsets there: Kafka forgets them after a long stop, and --start-from serves only a first "
         f"start. Say where to go on with: kafka-consumer-groups --group {group} --topic "
         f"{names.evidence} --reset-offsets --execute --to-datetime TIME. From the time of the last "
-        "decision on, or a little before it, no case is skipped and few are decided again."
+        "decision, or a little before it, every case that the topic still has is decided."
     )
 
 

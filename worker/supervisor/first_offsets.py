@@ -17,7 +17,7 @@ from worker.runtime.positions import offsets_lost, offsets_to_resume_at, stored_
 from worker.supervisor.start_checks import Setup
 from worker.topics.names import Names
 
-_LOOK_UP_WITHIN_S = 5
+_LOOK_UP_WITHIN_S, _COMMIT_WITHIN_S = 5, 30
 # By role. A partition that is not listed is yet to be created, and starts at 0.
 FirstOffsets = dict[str, dict[TopicPartition, int]]
 
@@ -31,7 +31,7 @@ async def plan_first_offsets(
 ) -> FirstOffsets:
     """For both groups at once, so that a role started later misses nothing."""
     names, plan = config.names, {}
-    is_first_start = names.evidence not in state.evidence_topics
+    is_first_start = ("evidence", names.evidence) not in state.topics_ever
     await refresh_metadata(asker)
     for role, topic in _inputs(names).items():
         partitions = [TopicPartition(topic, n) for n in asker.partitions_for_topic(topic) or ()]
@@ -55,6 +55,13 @@ async def plan_first_offsets(
                 f"{topic} already has records, and the app {names.app} has never read it. Give "
                 "--start-from earliest to decide them all, or --start-from latest to skip them."
             )
+        may_have_gap = ("outcomes", topic) in state.topics_ever and any(oldest.values())
+        if role == "join" and may_have_gap and not config.skip_lost_records:
+            raise UserError(
+                f"The group {names.group(role)} has no offsets in {topic} any more, and retention "
+                "has deleted outcomes there, perhaps before they were read. To go on from the "
+                "oldest that are left, start with --skip-lost-records."
+            )
         # Later, no outcome may be skipped. Reading one twice is harmless.
         plan[role] = ends if is_first_start and setup.start_from == "latest" else oldest
     return plan
@@ -73,7 +80,8 @@ async def commit_first_offsets(
             # their progress is never undone.
             with suppress(CommitFailedError):
                 if not await stored_positions(admin, group, partitions):
-                    await consumer.commit(dict.fromkeys(partitions, 0) | known)
+                    offsets = dict.fromkeys(partitions, 0) | known
+                    await asyncio.wait_for(consumer.commit(offsets), _COMMIT_WITHIN_S)
         if not await stored_positions(admin, group, partitions):
             raise still_running(names)
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+from contextlib import aclosing
 from datetime import timedelta
 
 from grounded_decision.durations import format_duration
@@ -26,9 +27,8 @@ async def supervise(config: WorkerConfig, setup: Setup, host: str, port: int) ->
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
 
-        async with config.connection.open(config.connection.producer(acks=1)) as producer:
+        async with aclosing(Publisher(config, children)) as publisher:
             children += [Child(role, config, news.set) for role in setup.roles]
-            publisher = Publisher(config, producer, children)
             roles = [asyncio.create_task(child.keep_running()) for child in children]
             others = [
                 asyncio.create_task(publisher.keep_publishing(news)),

@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack
 
 import msgspec
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
+from grounded_decision.errors import UserError
 from worker.config import WorkerConfig
 from worker.runtime.clock import now_ms
 from worker.supervisor.children import Child
@@ -17,13 +18,14 @@ from worker.topics.status import WORKER_REPORTS, RoleReport, WorkerReport
 # When nothing changes but the time.
 _AT_LEAST_EVERY_S = 3
 _AT_MOST_EVERY_S = 0.25
+_WITHIN_S = 5
 
 
 class Publisher:
-    def __init__(
-        self, config: WorkerConfig, producer: AIOKafkaProducer, children: Sequence[Child]
-    ) -> None:
-        self._config, self._producer, self._children = config, producer, children
+    def __init__(self, config: WorkerConfig, children: Sequence[Child]) -> None:
+        self._config, self._children = config, children
+        self._clients = AsyncExitStack()
+        self._producer: AIOKafkaProducer | None = None
         self._published: object = None
         self._published_at = 0.0
 
@@ -41,11 +43,20 @@ class Publisher:
         name = self._config.worker_name
         roles = [msgspec.structs.replace(child.report, counters=[]) for child in self._children]
         record = WORKER_REPORTS.encode(WorkerReport(name, now_ms(), roles))
-        topic = self._config.names.status
-        # The roles report an outage themselves, and the next record replaces a lost one.
-        with suppress(KafkaError, TimeoutError):
-            async with asyncio.timeout(2):
+        topic, connection = self._config.names.status, self._config.connection
+        try:
+            async with asyncio.timeout(_WITHIN_S):
+                if self._producer is None:
+                    opening = connection.open(connection.producer(acks=1))
+                    self._producer = await self._clients.enter_async_context(opening)
                 await self._producer.send_and_wait(topic, record, name.encode(), partition=0)
+        except (KafkaError, TimeoutError, UserError):
+            # The roles report an outage themselves, and the next record replaces a lost one.
+            await self.aclose()
+
+    async def aclose(self) -> None:
+        self._producer = None
+        await self._clients.aclose()
 
 
 def _gist(report: RoleReport) -> object:

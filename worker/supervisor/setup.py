@@ -70,7 +70,7 @@ async def set_up(config: WorkerConfig, setup: Setup) -> WorkerConfig:
             await _announce(config, setup, control)
         if plan.state.topics.get("decisions") != names.decisions:
             # Of two apps that start in the same moment, at least one now sees the other.
-            await refuse_shared_decisions(connection, admin, names)
+            await refuse_shared_decisions(connection, admin, names, is_ours=True)
     return config
 
 
@@ -96,7 +96,8 @@ async def _check_everything(
             groups = await admin.describe_consumer_groups([*map(names.group, ("decide", "join"))])
             if any(group["members"] for part in groups for group in part.to_object()["groups"]):
                 raise still_running(names)
-        await refuse_shared_decisions(connection, admin, names)
+        is_ours = state.topics.get("decisions") == names.decisions
+        await refuse_shared_decisions(connection, admin, names, is_ours=is_ours)
         first_offsets = await plan_first_offsets(config, setup, state, admin, asker)
     if "join" in setup.roles:
         lock_directory(config.join_dir).close()

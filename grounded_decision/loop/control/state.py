@@ -43,8 +43,8 @@ class ControlState:
         self.topics: dict[str, str] = {}
         # The settings and topics as users type them.
         self.options: dict[str, str] = {}
-        # Every topic that has ever been the app's evidence.
-        self.evidence_topics: set[str | None] = set()
+        # Every topic that the app has ever had, with what it was for.
+        self.topics_ever: set[tuple[str, str]] = set()
         self.policy: Policy | None = None
         # In the policy's order. Decisions number them this way from `segmented_since` on.
         self.segments = {"": Segment("", restart=-1, restart_at_ms=0)}

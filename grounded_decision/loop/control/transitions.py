@@ -35,7 +35,7 @@ def _configure(state: ControlState, record: records.Configure) -> Change:
         first, before = state.settings is None, state.target
         state.settings, state.topics = record.settings, record.topics
         state.options = options_of(record.settings, record.topics)
-        state.evidence_topics.add(record.topics.get("evidence"))
+        state.topics_ever.update(record.topics.items())
         state.audit_key = state.audit_key or record.audit_key
         state.activation = state.offset
         for segment in state.segments.values():

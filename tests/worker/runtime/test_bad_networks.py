@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.deployment import Deployment, eventually
 from tests.support.events import evidence
+from tests.support.link import Link
 
 SLOW = 256 * 1024
 
@@ -35,6 +36,19 @@ def test_silent_connections_are_replaced(linked, link, with_params):
     assert decided_once(linked, 1, timeout=60)
     linked.wait_for_status(cases=1, monitor_is_up=True)
     assert "Traceback" not in worker.log
+
+
+def test_brokers_that_move_to_new_addresses_are_followed(linked, link, own_broker, with_params):
+    with Link(beside=link) as bootstrap:
+        linked.workers_broker = bootstrap.address
+        linked.worker(*with_params, "--role", "decide").wait_until_ready()
+        own_broker.stop()
+        link.close()
+        own_broker.properties = bootstrap.listener
+        own_broker.start()
+        linked.send(linked.names.evidence, [evidence("0")])
+        assert decided_once(linked, 1, timeout=90)
+        eventually(lambda: linked.status()["workers"])
 
 
 # A quota lets the first few megabytes through at once.

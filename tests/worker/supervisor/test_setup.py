@@ -84,8 +84,11 @@ def test_expired_offsets_neither_skip_cases_nor_repeat_them(deployment, with_par
     backlog = [confluent_kafka.TopicPartition(names.evidence, 0, 1)]
     group = confluent_kafka.ConsumerGroupTopicPartitions(names.group("decide"), backlog)
     deployment.admin.alter_consumer_group_offsets([group])[group.group_id].result()
+    first_outcome = [confluent_kafka.TopicPartition(names.outcomes, 0, 1)]
+    next(iter(deployment.admin.delete_records(first_outcome).values())).result()
+    assert "has deleted outcomes" in deployment.worker(*options, "latest", window="2s").refusal()
     # With a new disk, too.
-    deployment.worker(*options, "latest", window="2s")
+    deployment.worker(*options, "latest", "--skip-lost-records", window="2s")
     with deployment.heartbeats():
         deployment.wait_for_status(cases=2, outcomes=2, errors=1, pending_cases=0)
     settled = (SETTLED.decode(record.value()) for record in deployment.read(names.settled))

@@ -8,7 +8,7 @@ import asyncio
 import random
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -55,7 +55,7 @@ class Reader:
             self._start_at(starts)
         deadline = time.monotonic() + wait_s
         while not self._unread:
-            self._start_fetches(caught_up_too=True)
+            self._start_fetches(is_awaited=True)
             await asyncio.wait(
                 self._fetches.values(),
                 timeout=max(deadline - time.monotonic(), 0),
@@ -65,7 +65,7 @@ class Reader:
                 break
         batch = self._take(starts, max_bytes)
         if sum(fetched.size for _, fetched in self._unread) < self._fetch_limit.bytes:
-            self._start_fetches(caught_up_too=False)
+            self._start_fetches(is_awaited=False)
         return batch
 
     def close(self) -> None:
@@ -102,23 +102,26 @@ class Reader:
         )
         return batch
 
-    def _start_fetches(self, caught_up_too: bool) -> None:
-        """Fetching ahead for a partition that is caught up would only make its next batch old."""
+    def _start_fetches(self, is_awaited: bool) -> None:
+        """Fetches ahead only under a backlog, where otherwise the next batch would just be old."""
         for broker, fetch in list(self._fetches.items()):
             if fetch.done():
                 # An error waits until all before it has been read.
-                if fetch.exception() and not caught_up_too:
+                if fetch.exception() and not is_awaited:
                     return
                 self._fetches.pop(broker).result()
+        if not (is_awaited or self._unread or self._is_behind(self._fetch_from)):
+            return
+        # From every broker, so that the backlog of one keeps no other's records waiting.
         by_broker = defaultdict(list)
         for partition in self._fetch_from:
             leader = self._client.cluster.leader_for_partition(partition)
             by_broker[None if leader == -1 else leader].append(partition)
         for broker, partitions in by_broker.items():
-            if broker not in self._fetches and (caught_up_too or self._is_behind(partitions)):
+            if broker not in self._fetches:
                 self._fetches[broker] = asyncio.create_task(self._fetch(broker, partitions))
 
-    def _is_behind(self, partitions: list[TopicPartition]) -> bool:
+    def _is_behind(self, partitions: Iterable[TopicPartition]) -> bool:
         return any(self._fetch_from[tp] < self._stable_ends.get(tp, 0) for tp in partitions)
 
     async def _fetch(self, broker: int | None, partitions: list[TopicPartition]) -> None:
@@ -136,7 +139,7 @@ class Reader:
             return
         answered = self._accept(response, asked) if response else set()
         took_s = time.monotonic() - began
-        if self._is_behind([*answered]) or not answered:
+        if self._is_behind(answered) or not answered:
             limit.adapt(took_s, was_limited=bool(answered))
         if unanswered := asked.keys() - answered:
             for partition in unanswered:
