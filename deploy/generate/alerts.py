@@ -59,11 +59,15 @@ def _held_by_checks(within: str, by: str) -> str:
     return f"{held} / {_increase(series('checked'), within, by)}"
 
 
+def _expected_held(within: str) -> str:
+    expected = _increase(series("expected_holds"), within, SEGMENT)
+    return f"{expected} / {_increase(series('checked'), within, SEGMENT)}"
+
+
 def _hold_distance(within: str) -> str:
-    return f"abs({_held_by_checks(within, SEGMENT)} - {_HISTORY_HOLDS})"
+    return f"abs({_held_by_checks(within, SEGMENT)} - {_expected_held(within)})"
 
 
-_HISTORY_HOLDS = _of_monitor(series("history_hold_ratio"))
 _MONITOR_IS_THERE = series("pending_cases")
 _EVERY_SEGMENT_HOLDS = f"min by ({APP}) ({_of_monitor(series('holding'))}) == 1"
 _ACTS = _increase(series("decisions", verdict="act"), "5m")
@@ -131,7 +135,7 @@ ALERTS = (
         "HoldRateShifted",
         "warning",
         # Two points, and half of the smaller of the history's shares held and acted on.
-        _departure(_hold_distance, "checked", f"0.27 - abs({_HISTORY_HOLDS} - 0.5) / 2"),
+        _departure(_hold_distance, "checked", f"0.27 - abs({_expected_held('1d')} - 0.5) / 2"),
         "15m",
         "the params hold another share of cases than they did of their history",
     ),

@@ -69,9 +69,9 @@ groups:
       runbook_url: docs/runbook.md#scoresshifted
   - alert: GroundedDecisionHoldRateShifted
     expr: |-
-      (abs(sum by (namespace, app, segment) (increase(grounded_decision_checked_total{result="held"}[1h])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1h])) - max by (namespace, app, segment) (max_over_time(grounded_decision_history_hold_ratio[2m]))) > 0.4
+      (abs(sum by (namespace, app, segment) (increase(grounded_decision_checked_total{result="held"}[1h])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1h])) - sum by (namespace, app, segment) (increase(grounded_decision_expected_holds_total[1h])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1h]))) > 0.4
         and sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1h])) >= 500)
-      or (abs(sum by (namespace, app, segment) (increase(grounded_decision_checked_total{result="held"}[1d])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1d])) - max by (namespace, app, segment) (max_over_time(grounded_decision_history_hold_ratio[2m]))) > 0.27 - abs(max by (namespace, app, segment) (max_over_time(grounded_decision_history_hold_ratio[2m])) - 0.5) / 2
+      or (abs(sum by (namespace, app, segment) (increase(grounded_decision_checked_total{result="held"}[1d])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1d])) - sum by (namespace, app, segment) (increase(grounded_decision_expected_holds_total[1d])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1d]))) > 0.27 - abs(sum by (namespace, app, segment) (increase(grounded_decision_expected_holds_total[1d])) / sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1d])) - 0.5) / 2
         and sum by (namespace, app, segment) (increase(grounded_decision_checked_total[1d])) >= 500)
     for: 15m
     labels:

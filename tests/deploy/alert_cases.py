@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 TURNS_ON, TURNS_OFF, ENDS = "0x10 1x90", "1x10 0x90", "1x10 stale"
 ON, OFF = "1x100", "0x100"
 QUARTILE = 'scores_total{quartile="%d",segment="de"}'
+EXPECTED_HOLDS = 'expected_holds_total{segment="de"}'
 PASSED, HELD = (f'checked_total{{result="{result}",segment="de"}}' for result in ("passed", "held"))
 
 
@@ -54,7 +55,7 @@ HEALTHY = {
     **{QUARTILE % n: f"0+{rate}x100" for n, rate in enumerate((200, 220, 230, 250), start=1)},
     PASSED: "0+880x100",
     HELD: "0+120x100",
-    'history_hold_ratio{segment="de"}': "0.1x100",
+    EXPECTED_HOLDS: "0+100x100",
     'debt_unrepayable{segment="de"}': OFF,
     'holds_over_capacity{segment="de"}': OFF,
     "max_hold_ratio{}": "0.3x100",

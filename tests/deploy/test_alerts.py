@@ -15,8 +15,10 @@ from tests.deploy.alert_cases import (
     CASES,
     DE,
     ENDS,
+    EXPECTED_HOLDS,
     HEALTHY,
     HELD,
+    PASSED,
     QUARTILE,
     STEERED,
     TURNS_ON,
@@ -102,6 +104,11 @@ def test_silent_then_firing(promtool, tmp_path, both_rules, case):
     "changes",
     [
         pytest.param({}, id="healthy"),
+        pytest.param(
+            dict.fromkeys((HELD, EXPECTED_HOLDS), "0+10x40 690+290x60")
+            | {PASSED: "0+990x40 40310+710x60"},
+            id="stricter params are promoted",
+        ),
         pytest.param(
             STEERED | {ALARM: TURNS_ON, 'phase{phase="acting_in_alarm",segment="de"}': TURNS_ON},
             id="a weekend raises the alarm, and steering answers it",

@@ -45,6 +45,13 @@ CATALOGUE = {
             "Cases that the params' own checks passed or held, estimated from a sample.",
         ),
         Metric(
+            "expected_holds",
+            "counter",
+            "decide",
+            _SEGMENT,
+            "How many of those the checks would have held, were cases like the history's.",
+        ),
+        Metric(
             "scores",
             "counter",
             "decide",

@@ -14,7 +14,7 @@ from prometheus_client.metrics_core import (
 from prometheus_client.registry import Collector
 
 from grounded_decision.loop.control.lifecycle import Phase
-from grounded_decision.loop.decide.early_sign import CHECKED, QUARTILES
+from grounded_decision.loop.decide.early_sign import CHECKED, EXPECTED_HOLDS, QUARTILES
 from grounded_decision.loop.monitor.status import RiskStatus, SegmentStatus, Status
 from grounded_decision.loop.records.control import Failure
 from grounded_decision.reasons import Reason, Verdict
@@ -108,6 +108,8 @@ def _of_counters(counters: dict[tuple[str, str], int]) -> Iterator[Sample]:
         if name in _BY_SEGMENT:
             metric, other_label = _BY_SEGMENT[name]
             yield metric, (other_label, label), count
+        elif name == f"compared_{EXPECTED_HOLDS}":
+            yield "expected_holds", (label,), count
         elif name in CATALOGUE:
             yield name, (label,), count
 

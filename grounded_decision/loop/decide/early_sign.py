@@ -16,6 +16,8 @@ from grounded_decision.reasons import BIT, Reason
 
 QUARTILES = ("1", "2", "3", "4")
 CHECKED = ("passed", "held")
+# The holds that the history foretold, counted case by case since params change.
+EXPECTED_HOLDS = "expected"
 _SAMPLED_PER_BATCH, _ALL = 256, slice(None)
 # With fewer, the history's own quartiles are too loose to compare with.
 _FEWEST_SCORES = 50
@@ -67,7 +69,7 @@ class EarlySign:
         self._noted.append((every, scores, actions, segments[rows], reasons[rows]))
 
     def take_counts(self) -> Counter[tuple[str, str]]:
-        """Cases since the last call, by segment and by one of CHECKED or of QUARTILES."""
+        """Cases since the last call, by segment and by EXPECTED_HOLDS, CHECKED and QUARTILES."""
         self._count_noted()
         counts, self._counts = self._counts, Counter()
         return counts
@@ -85,6 +87,9 @@ class EarlySign:
         for segment in np.unique(segments[checked]).tolist():
             name, rows = names[segment], checked & (segments == segment)
             self._add(name, CHECKED, reasons[rows] & _BY_A_CHECK != 0, weights[rows])
+            due = weights[rows].sum() * (history_hold_rate(self._policy.segments[name]) or 0)
+            # Chance rounds it, so that a trickle of cases adds up rightly.
+            self._counts[name, EXPECTED_HOLDS] += int(due + self._random.random())
             usual = np.flatnonzero(rows & (reasons & _NO_SCORE == 0))
             for code in np.unique(actions.codes[usual]).tolist():
                 own = usual[actions.codes[usual] == code]

@@ -93,6 +93,7 @@ def test_counters_exist_at_zero_before_the_first_report():
 def test_a_busy_worker_exports_the_whole_catalogue():
     counters = [("segment_acts", "de", 5), ("segment_holds", UNSEEN_SEGMENT, 2)]
     counters += [("compared_held", "de", 1), ("compared_4", "de", 3)]
+    counters += [("compared_expected", "de", 1)]
     samples = scrape(
         RoleReport("decide", control_offset=1, params="p", lag={"in": 3}, counters=counters),
         RoleReport("join", counters=[("dead_letters", "labels", 4)]),

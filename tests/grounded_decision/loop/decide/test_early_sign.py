@@ -5,7 +5,7 @@ import pytest
 
 from grounded_decision.learn import RiskTarget, learn_policy
 from grounded_decision.loop.decide.decider import Decider
-from grounded_decision.loop.decide.early_sign import QUARTILES, EarlySign, history_hold_rate
+from grounded_decision.loop.decide.early_sign import QUARTILES, EarlySign
 from grounded_decision.loop.records.control import Hold
 from tests.support.control_log import ControlLog, policy
 from tests.support.episodes import scored_cases, scored_history
@@ -26,9 +26,11 @@ def departures(log, scores, batch):
     """Of the scores, as the alert reckons it, and of the share held."""
     counts = compare(log, scores, batch)
     quartiles = np.array([counts["", name] for name in QUARTILES])
-    held = counts["", "held"] / (counts["", "held"] + counts["", "passed"])
-    expected = history_hold_rate(log.state.policy.segments[""])
-    return np.abs(quartiles / quartiles.sum() - 0.25).sum() / 2, held - expected
+    surplus, checked = (
+        counts["", "held"] - counts["", "expected"],
+        counts["", "passed"] + counts["", "held"],
+    )
+    return np.abs(quartiles / quartiles.sum() - 0.25).sum() / 2, surplus / checked
 
 
 @pytest.mark.parametrize("batch", [50, 2000])
@@ -53,4 +55,9 @@ def test_each_segment_is_counted_apart_and_a_hold_is_no_departure():
     log.operator(Hold, segment="de")
     countries = ["de", "fr", "fr", "fr", "new"]
     counts = compare(log, np.array([0.1, 0.1, 0.9, np.nan, 0.1]), 2, country=countries)
-    assert +counts == {("fr", "passed"): 1, ("fr", "held"): 1, ("fr", "1"): 1}
+    assert +counts == {
+        ("fr", "expected"): 1,
+        ("fr", "passed"): 1,
+        ("fr", "held"): 1,
+        ("fr", "1"): 1,
+    }
