@@ -13,7 +13,7 @@ RUNS = 200
 
 
 def shares(*values):
-    return [f"{value:.1%}" if value < 0.998 else f"{value:.2%}" for value in values]
+    return [f"{value:.1%}" if not 0.998 < value < 1 else f"{value:.2%}" for value in values]
 
 
 def main():

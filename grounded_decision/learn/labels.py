@@ -1,15 +1,19 @@
 """Leaving out the cases with no outcome, which is sound only if chance decided which have one."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 
 from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
 from grounded_decision.errors import UserError
+from grounded_decision.learn.tails import normal_quantile
 from grounded_decision.wording import percent
 
 
-def uneven_labels(coverage: Ints, names: tuple[str, str] = ("held", "acted")) -> str | None:
+def uneven_labels(
+    coverage: Ints, names: tuple[str, str] = ("held", "acted"), standard_errors: float = 3
+) -> str | None:
     """Why two kinds of case are not labelled alike. `coverage` is [kind][missing, labelled]."""
     first, second = coverage.sum(axis=1).tolist()
     if not first or not second:
@@ -18,7 +22,8 @@ def uneven_labels(coverage: Ints, names: tuple[str, str] = ("held", "acted")) ->
     pooled = coverage[:, 1].sum() / (first + second)
     noise = math.sqrt(pooled * (1 - pooled) * (1 / first + 1 / second))
     # Beyond chance, and large enough to matter: a twentieth of the higher rate.
-    differ = abs(first_rate - second_rate) > max(3 * noise, max(first_rate, second_rate) / 20)
+    tolerated = max(standard_errors * noise, max(first_rate, second_rate) / 20)
+    differ = abs(first_rate - second_rate) > tolerated
     # However few the first, without a label on any they would pass for being like the rest.
     if not differ and first_rate > 0:
         return None
@@ -28,7 +33,7 @@ def uneven_labels(coverage: Ints, names: tuple[str, str] = ("held", "acted")) ->
     )
 
 
-def labelled_cases(history: History, fewest: int, where: str = "") -> History:
+def labelled_cases(history: History, fewest: int, segments: int, where: str) -> History:
     """Those with an outcome. Under `fewest` of them certify nothing, so need not be checked."""
     labelled: Bools = history.action_was_correct != UNKNOWN
     if fewest <= np.count_nonzero(labelled) < len(history):
@@ -43,9 +48,11 @@ def labelled_cases(history: History, fewest: int, where: str = "") -> History:
         ordered = np.sort(scores[~np.isnan(scores)])
         cuts = ordered[[len(ordered) // 2, -len(ordered) // 10]] if len(ordered) else ()
         by_score = [(("high-scoring", "lower-scoring"), scores >= s, scores < s) for s in cuts]
+        # Fair labels fail one of a run's comparisons about once in a thousand runs.
+        odds = normal_quantile(Fraction(1, 6_000 * segments))
         for names, first, second in [(("held", "acted"), acted == 0, acted == 1), *by_score]:
             coverage = np.array([np.bincount(labelled[k], minlength=2) for k in (first, second)])
-            if uneven := uneven_labels(coverage, names):
+            if uneven := uneven_labels(coverage, names, odds):
                 raise UserError(
                     f"{where}{uneven} Label a random sample of all cases and learn from that, or "
                     "leave out --missing-at-random, so that a case with no outcome counts as wrong."

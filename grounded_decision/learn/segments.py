@@ -61,7 +61,8 @@ def policy_run(
         cases = given = history.take(rows)
         if missing_at_random:
             fewest = minimum_trials_to_certify(target.max_risk, level)
-            cases = labelled_cases(given, fewest, f"In segment {name!r}, " if segment_by else "")
+            where = f"In segment {name!r}, " if segment_by else ""
+            cases = labelled_cases(given, fewest, len(segments), where)
         run = _segment_run(cases, target, recipe, level, seed, cluster_by, len(segments))
         learned = replace(
             run.learned,

@@ -6,6 +6,7 @@ import pytest
 from grounded_decision.cases.table import UNKNOWN, Categories
 from grounded_decision.errors import UserError
 from grounded_decision.learn import RiskTarget, learn_policy
+from grounded_decision.learn.labels import labelled_cases
 from tests.support.ordinary import Process, spot_checked
 
 TARGET = RiskTarget(0.05)
@@ -59,3 +60,12 @@ def test_each_segment_is_checked_by_itself():
     shares[(country == "b") & (ACTED.was_acted_on == 0)] = 0
     with pytest.raises(UserError, match="In segment 'b'"):
         learn_policy(labelled(shares, history), TARGET, **options)
+
+
+def test_fair_labels_are_not_refused_just_because_there_are_many_segments():
+    for seed in range(20):
+        outcomes = np.where(np.random.default_rng(seed).random(len(WHOLE)) < 0.5, 1, UNKNOWN)
+        history = replace(ACTED, action_was_correct=outcomes.astype(np.int8))
+        for rows in np.array_split(np.arange(len(WHOLE)), 64):
+            part = history.take(rows)
+            assert len(labelled_cases(part, 59, 64, "")) == (part.action_was_correct == 1).sum()
