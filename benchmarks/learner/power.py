@@ -14,7 +14,6 @@ from grounded_decision.history import read_history
 from grounded_decision.learn import RiskTarget, learn_policy
 from tests.support.populations import score_only
 
-RUNS = 200
 HISTORIES = Path(__file__).resolve().parents[3] / "shared" / "data"
 MODELS = {
     "Sharp score": (-3.5, 2.2, 0.0),
@@ -22,6 +21,11 @@ MODELS = {
     "2% errors it cannot see": (-3.0, 1.8, 0.02),
 }
 COLUMNS = ("Cases", "Wide", "Classic", "MAPIE's default", "MAPIE's best setting")
+
+
+def seeds(size):
+    """Small histories vary most."""
+    return range(200 if size <= 7_000 else 40)
 
 
 def act_rates(history, fresh, target, seed):
@@ -44,13 +48,13 @@ def cells(runs):
 
 
 def real_histories():
-    header(f"Real histories, shuffled; means of {RUNS} runs", "History, target", *COLUMNS)
+    header("Real histories, shuffled", "History, target", *COLUMNS)
     for name, risk in (("bitcoin_alpha", 0.05), ("tolokers", 0.1), ("tolokers", 0.05)):
         # Shuffled, it is one unchanging process; its times would show the learner its drift.
         whole = read_history(HISTORIES / f"{name}.jsonl.gz", times=False)
         for size in (1_200, 3_000, 7_000):
             runs = []
-            for seed in range(RUNS):
+            for seed in seeds(size):
                 rows = np.random.default_rng([seed, size]).permutation(len(whole))
                 history, fresh = whole.take(rows[:size]), whole.cases.take(rows[size:])
                 runs.append(act_rates(history, fresh, RiskTarget(risk), seed))
@@ -58,12 +62,12 @@ def real_histories():
 
 
 def simulations():
-    header(f"A score alone, target 5%; means of {RUNS} runs", "Model", *COLUMNS, "Best possible")
+    header("A score alone, target 5%", "Model", *COLUMNS, "Best possible")
     for name, shape in MODELS.items():
         population = score_only(*shape)
         for size in (1_200, 3_000, 10_000, 30_000):
             runs = []
-            for seed in range(RUNS):
+            for seed in seeds(size):
                 history = population.draw(np.random.default_rng([seed, size]), size)
                 runs.append(act_rates(history, population.members.cases, RiskTarget(0.05), seed))
             row(name, f"{size:,}", *cells(runs), f"{population.best_act_rate(0.05):.1%}")

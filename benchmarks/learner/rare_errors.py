@@ -1,6 +1,6 @@
 """At targets of 15 bp and 1 bp: the default beside Holm's procedure and release 0.1.0's default.
 
-From the checkout: python -m benchmarks.learner.rare_errors
+From the checkout: python -m benchmarks.learner.rare_errors [HISTORIES OF 10^6 CASES]
 """
 
 import json
@@ -34,24 +34,26 @@ def under_the_first_release(*setting):
         return json.loads(subprocess.check_output([sys.executable, "-c", program]))
 
 
-def results(shape, max_risk, cases, **options):
-    return SHAPES[shape](max_risk, cases).results(RUNS, **options)
+def results(shape, max_risk, cases, runs, **options):
+    return SHAPES[shape](max_risk, cases).results(runs, **options)
 
 
-def main():
+def main(large_runs=RUNS):
     header(
-        f"Share acted on; means of {RUNS} histories",
-        *("Errors", "Target", "Cases", "Default", "False", "Holm", "0.1.0's default"),
+        "The mean share acted on",
+        *("Errors", "Target", "Cases", "Histories", "Default", "False", "Holm", "0.1.0's default"),
     )
-    for cases in (10**5, 10**6):
+    for cases, runs in ((10**5, RUNS), (10**6, large_runs)):
         for shape in SHAPES:
             for max_risk in (0.0015, 0.0001):
-                false, acts = results(shape, max_risk, cases)
-                _, holm = results(shape, max_risk, cases, recipe=replace(WIDE, procedure="holm"))
-                _, old = under_the_first_release(shape, max_risk, cases)
+                false, acts = results(shape, max_risk, cases, runs)
+                _, holm = results(
+                    shape, max_risk, cases, runs, recipe=replace(WIDE, procedure="holm")
+                )
+                _, old = under_the_first_release(shape, max_risk, cases, runs)
                 shares = (f"{share:.1%}" for share in (acts, false, holm, old))
-                row(shape, f"{max_risk * 10**4:.0f} bp", f"{cases:,}", *shares)
+                row(shape, f"{max_risk * 10**4:.0f} bp", f"{cases:,}", runs, *shares)
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))
