@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from grounded_decision.cases.table import UNKNOWN, Bools, Floats, History, Ints, Rows
 from grounded_decision.gate import Gate, invalid_evidence
 from grounded_decision.loop.control.lifecycle import SAMPLE_SIZES
+from grounded_decision.loop.control.options import silent_actions
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.monitor.segment_risk import share
 from grounded_decision.loop.monitor.status import Status
@@ -134,7 +135,8 @@ class Replay:
     @cached_property
     def known(self) -> Bools:
         """The cases whose outcome is known if they are acted on."""
-        silent = self.history.cases.actions.isin(self.settings.silence_means_correct)
+        actions = self.history.cases.actions
+        silent = actions.isin(silent_actions(self.settings, actions.names))
         known: Bools = (self.history.action_was_correct != UNKNOWN) | silent
         return known
 

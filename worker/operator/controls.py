@@ -3,6 +3,9 @@
 import asyncio
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
+from grounded_decision.cases.spelling import spell_name
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.state import ControlState
@@ -44,6 +47,7 @@ async def submit(connection: Connection, names: Names, make: Callable[..., AnyRe
     """`make` is given the record's `at_ms` and `by`."""
     async with open_control_log(connection, names.control) as control:
         record, state = make(at_ms=now_ms(), by=this_operator()), control.state
+        record = as_the_params_spell_it(record, state)
         if refusal := fold.refusal_of(state, record):
             # Whoever asks for a hold twice has what they wanted.
             if not (isinstance(record, Hold) and record.segment in state.operator_holds):
@@ -57,6 +61,12 @@ async def submit(connection: Connection, names: Names, make: Callable[..., AnyRe
     print(f"Recorded at offset {offset} of {names.control}.")
     print(printable(_state_in_words(state)))
     print(printable(await _confirmation(connection, names, offset)))
+
+
+def as_the_params_spell_it(record: AnyRecord, state: ControlState) -> AnyRecord:
+    """Before it is logged, so that an old log is always read as it was."""
+    typed = getattr(record, "segment", None)
+    return replace(record, segment=spell_name(typed, state.segments)) if typed else record
 
 
 async def check_retirement(connection: Connection, names: Names, source: str) -> None:

@@ -2,9 +2,15 @@
 
 from collections.abc import Collection
 
+from grounded_decision.cases.spelling import spell_name
 from grounded_decision.errors import UserError
 from grounded_decision.loop.records.settings import Settings
 from grounded_decision.policy.policy import Policy
+
+
+def silent_actions(settings: Settings, known: Collection[str]) -> list[str]:
+    """Those of --silence-means-correct, as `known` spells them."""
+    return [spell_name(action, known) for action in settings.silence_means_correct]
 
 
 def check_silent_actions(settings: Settings, policy: Policy | None) -> None:
@@ -14,7 +20,7 @@ def check_silent_actions(settings: Settings, policy: Policy | None) -> None:
 
 
 def unknown_silent_actions(settings: Settings, known: Collection[str], source: str) -> str | None:
-    unknown = [action for action in settings.silence_means_correct if action not in known]
+    unknown = [action for action in silent_actions(settings, known) if action not in known]
     if not (known and unknown):
         return None
     return (

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from grounded_decision.cases.table import Bools, Cases, Ints
 from grounded_decision.gate import Gate, invalid_evidence
+from grounded_decision.loop.control.options import silent_actions
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.decide.sampling import in_sample
 from grounded_decision.loop.decide.steered import Steered, SteeredGate
@@ -68,7 +69,8 @@ class Decider:
         acted = reasons == 0
         kinds = np.where(acted, Kind.ACTED, Kind.HELD)
         if settings.silence_means_correct:
-            silent = cases.actions.isin(settings.silence_means_correct)
+            known = control.policy.known_values(ACTION) if control.policy else ()
+            silent = cases.actions.isin(silent_actions(settings, known))
             kinds[acted & silent] = Kind.ACTED_SILENCE_IS_CORRECT
         uncounted = invalid if audit is None else invalid | ~audit
         kinds[uncounted] = np.where(acted[uncounted], Kind.ACTED_UNCOUNTED, Kind.HELD_UNCOUNTED)

@@ -2,9 +2,14 @@
 
 import json
 
+import pytest
+
+from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.records.control import Hold
 from grounded_decision.policy.policy import Policy
 from tests.support.deployment import eventually
 from tests.support.events import evidence, write_params
+from worker.operator.controls import as_the_params_spell_it
 
 
 def test_three_workers_converge_through_publish_damage_rollback_and_hold(
@@ -71,3 +76,12 @@ def test_commands_name_an_app_that_has_never_run(deployment):
         done = deployment.command(*command, check=False)
         assert done.returncode == 1
         assert f"{deployment.names.control} does not exist" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "logged"), [("True", "true"), ("1.0", "1.0"), ("2.0", "2"), ("x", "x"), (None, None)]
+)
+def test_a_segment_is_logged_as_the_params_spell_it(typed, logged):
+    state = ControlState()
+    state.segments = dict.fromkeys(["true", "1", "1.0", "2"])
+    assert as_the_params_spell_it(Hold(at_ms=1, by="ada", segment=typed), state).segment == logged

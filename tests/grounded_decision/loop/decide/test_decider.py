@@ -6,6 +6,7 @@ import pytest
 
 from grounded_decision.events import decode_evidence
 from grounded_decision.loop.control import fold
+from grounded_decision.loop.control.options import unknown_silent_actions
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.decide.decider import Decider
 from grounded_decision.loop.decide.sampling import in_sample
@@ -89,3 +90,13 @@ def test_large_entries_are_split_into_records_that_fit():
     assert max(len(record) for _, record in records) <= MAX_PACKED_BYTES
     found = [case_id for _, record in records for case_id in ENTRIES.decode(record).case_ids]
     assert sorted(found) == [event["case_id"].encode() for event in events]
+
+
+@pytest.mark.parametrize(("action", "typed"), [("true", "True"), ("1", "1.0")])
+def test_a_silent_action_may_be_typed_in_another_spelling(action, typed):
+    publish = Publish(params=msgspec.Raw(json.dumps(params_document(actions=(action,)))), **WHEN)
+    events = [evidence("good", proposed_action=action)]
+    decided = decide(publish, events=events, silence_means_correct=(typed,))
+    assert decided.entries.rows["kind"].tolist() == [Kind.ACTED_SILENCE_IS_CORRECT]
+    settings = Settings(outcome_window_ms=60_000, silence_means_correct=(typed,))
+    assert unknown_silent_actions(settings, {action}, "the params") is None
