@@ -150,7 +150,8 @@ class _OutcomeReading(Reading):
         for row, (place, name) in enumerate(zip(places, names, strict=True)):
             if row in unread or (name and not _SOURCE.fullmatch(name)):
                 cause = "must be up to 64 letters, digits, dots, hyphens and underscores"
-                self.faults.setdefault(place, f"`{self.name('source')}` {cause}")
+                advice = f"if it names no producer, add source= to {_OPTION}"
+                self.faults.setdefault(place, f"`{self.name('source')}` {cause}; {advice}")
             if through_ms[row] == NO_TIME:
                 cause = "must be a time, in ISO 8601 or Unix time"
                 self.faults.setdefault(place, f"`{self.name('complete_through')}` {cause}")

@@ -80,3 +80,11 @@ def test_a_hint_maps_the_time_too_and_never_reverses_the_meaning():
     assert outcome_hint(values) is None
     assert outcome_hint(values, classifier=True).endswith("case_id=payment_id,label=is_fraud")
     assert outcome_hint(as_values({"case_id": 1, "approved": True}), classifier=True) is None
+
+
+def test_a_heartbeat_whose_source_is_another_field_is_told_how_to_be_read():
+    values = [b'{"heartbeat": true, "complete_through": 1800000000, "source": "/bank/disputes"}']
+    arrival_ms = np.array([2 * 10**12])
+    assert decode_outcomes(values, arrival_ms).faults[0].endswith("add source= to --outcome-fields")
+    mended = decode_outcomes(values, arrival_ms, mapping={"source": ""})
+    assert mended.heartbeats == {"": 1_800_000_000_000}
