@@ -28,6 +28,14 @@ class Part:
     columns: Mapping[str, Any]
     # A cell as it was written, to quote.
     cell: Callable[[str, int], object]
+    # By key, the cells that could not be taken apart.
+    problems: Mapping[str, values.Problems] = field(default_factory=dict)
+
+    def with_columns(self, added: Mapping[str, list[Any]]) -> "Part":
+        def cell(key: str, row: int) -> object:
+            return added[key][row] if key in added else self.cell(key, row)
+
+        return replace(self, columns={**self.columns, **added}, cell=cell)
 
 
 @dataclass
@@ -117,7 +125,7 @@ class Assembly:
         return Cases(case_ids, proposed, evidence, fields)
 
     def _checked(self, faults: Faults, key: str, read: tuple[Any, values.Problems]) -> Any:
-        column, problems = read
+        column, problems = read[0], read[1] | self._part.problems.get(key, {})
         name = key.removeprefix("+")
         faults.add(
             problems,

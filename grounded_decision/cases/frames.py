@@ -12,10 +12,17 @@ from grounded_decision.cases.json_columns import JsonColumns, parse_object
 from grounded_decision.cases.layout import Layout
 from grounded_decision.cases.mapping import Path, leaves
 from grounded_decision.cases.schema import NUMBER_RANGES, TIME_FIELDS
+from grounded_decision.cases.spelling import is_absent
 from grounded_decision.cases.table import NO_TIME, Categories
 from grounded_decision.errors import UserError
 
 SAMPLE_ROWS = 1000
+_PYTHON_AS_JSON = {
+    "': None": "': null",
+    "': nan": "': null",
+    "': True": "': true",
+    "': False": "': false",
+}
 
 _Frame = TypeVar("_Frame", pl.DataFrame, pl.LazyFrame)
 
@@ -52,11 +59,23 @@ class FrameReader:
         if not self._style.proved:
             self._style = NumberStyle.of([cells[key] for key in cells if key in NUMBER_RANGES])
         columns = {key: self._column(key, column) for key, column in cells.items()}
+        problems = {}
         for name in {name for name, path in self.sources.values() if path}:
             paths = {key: path for key, (source, path) in self.sources.items() if source == name}
             objects = JsonColumns(tuple(paths.values()), _as_json(frame[name]))
-            columns |= {key: objects[path] for key, path in paths.items()}
-        return Part(frame.height, columns, lambda key, row: cells.get(key, columns[key])[row])
+            broken = [row for row in objects.faults if not is_absent(frame[name][row])]
+            for key, path in paths.items():
+                columns[key] = objects[path]
+                problems[key] = dict.fromkeys(broken, "must be in a whole JSON object")
+                for row in broken:
+                    columns[key][row] = {}  # No field takes this for a value, or for none.
+
+        def cell(key: str, row: int) -> object:
+            if row in problems.get(key, ()):
+                return frame[self.sources[key][0]][row]
+            return cells.get(key, columns[key])[row]
+
+        return Part(frame.height, columns, cell, problems)
 
     def _column(self, key: str, cells: pl.Series) -> Any:
         if cells.dtype.is_nested() or cells.dtype == pl.Duration:
@@ -89,13 +108,13 @@ class FrameReader:
 def _as_json(cells: pl.Series) -> list[bytes]:
     text = cells.str.strip_chars().fill_null("{}")
     if text.str.starts_with("{'").any():  # As pandas writes a dict.
-        text = text.str.replace_many(["'", ": None", ": nan"], ['"', ": null", ": null"])
+        text = text.str.replace_many(_PYTHON_AS_JSON).str.replace_all("'", '"', literal=True)
     return text.cast(pl.Binary).to_list()
 
 
 def _inner_values(cells: pl.Series) -> dict[Path, Any]:
     found: dict[Path, Any] = {}
-    if cells.dtype == pl.String and cells.str.contains(r"""^\s*\{\s*["']""").mean() == 1:
+    if cells.dtype == pl.String and cells.str.contains(r"""^\s*(?:\{\s*["'}]|$)""").mean() == 1:
         for text in _as_json(cells):
             try:
                 for path, value in leaves(parse_object(text)):

@@ -8,7 +8,6 @@ from functools import cached_property
 from grounded_decision.cases.hints import Sample, as_option, suggest_paths
 from grounded_decision.cases.mapping import check_known_when_decided, check_mapping, loosely
 from grounded_decision.cases.schema import (
-    EVIDENCE_FIELDS,
     GRAPH_FIELDS,
     HISTORY_FIELDS,
     NUMBER_RANGES,
@@ -77,12 +76,14 @@ class Layout:
         for place, name in enumerate(names):
             places.setdefault(loosely(name), []).append(place)
         # Where evidence is nested, a top-level `n` is some other field of the user's.
-        nested = any(f"evidence.{loosely(field)}" in places for field in EVIDENCE_FIELDS)
+        nested = any(f"evidence.{loosely(field)}" in places for field in NUMBER_RANGES)
         found = {}
         for key, field in self.sought.items():
             name = loosely(self.mapping.get(field, field))
-            if field in self.mapping or key == "probability":
+            if field in self.mapping:
                 found[key] = places.get(name) or places.get(f"evidence.{name}", [])
+            elif key == "probability":
+                found[key] = places.get(f"evidence.{name}") or places.get(name, [])
             else:
                 found[key] = places.get(
                     f"evidence.{name}" if nested and key in NUMBER_RANGES else name, []

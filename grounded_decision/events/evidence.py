@@ -185,6 +185,8 @@ class _EvidenceReading(Reading):
                 top_level = self.columns[self._paths[field][1]]
                 for place in flat:
                     given[field][place] = top_level[place]
+        if "probability" in either:  # It may stand beside nested graph evidence, as in a file.
+            given["probability"] = self.columns.first(self._paths["probability"])
         return given
 
     def _categories(self, field: str, paths: Sequence[Path], required: bool) -> Categories:

@@ -4,7 +4,7 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,17 +31,15 @@ Parts = Iterator[tuple[Ints, Part]]
 
 
 @contextmanager
-def open_parts(
-    path: Path, layout: Layout, encoding: str, constants: Mapping[str, str | None]
-) -> Iterator[tuple[str, Parts]]:
-    """What a place in this file is called, and its parts. `constants` are further columns."""
+def open_parts(path: Path, layout: Layout, encoding: str) -> Iterator[tuple[str, Parts]]:
+    """What a place in this file is called, and its parts."""
     try:
         with path.open("rb") as file:
             start = file.peek(4)[:4]
             if start == b"PAR1":
                 if not file.seekable():
                     raise UserError("Parquet cannot be read from a pipe. Name the file itself.")
-                yield "row", _parquet_parts(path, layout, constants)
+                yield "row", _parquet_parts(path, layout)
             elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
                 yield "row", delimited.parts(_sheet_as_csv(file, path), layout)
             else:
@@ -63,12 +61,9 @@ def _text_parts(text: Text, path: Path, layout: Layout) -> tuple[str, Parts]:
     return "line", (objects.line_parts if is_json else delimited.parts)(text, layout)
 
 
-def _parquet_parts(path: Path, layout: Layout, constants: Mapping[str, str | None]) -> Parts:
+def _parquet_parts(path: Path, layout: Layout) -> Parts:
     try:
         table = flattened(pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False))
-        table = table.with_columns(
-            pl.lit(v, pl.String).alias(name) for name, v in constants.items()
-        )
         reader, row = FrameReader(layout, table.head(SAMPLE_ROWS).collect()), 1
         names = table.collect_schema().names()
         used = {names.index(name) for name, _ in reader.sources.values()}

@@ -4,7 +4,7 @@ import io
 import logging
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
@@ -125,11 +125,14 @@ class _Reader:
     _rows: int = 0
 
     def read(self, path: Path) -> History:
-        for file, constants in _files(path):
+        for file, folders in _files(path):
             unit = "line"
+            layout, constants = _with_folders(self.layout, folders)
             try:
-                with open_parts(file, self.layout, self.encoding, constants) as (unit, parts):
-                    for lines, part in parts:
+                with open_parts(file, layout, self.encoding) as (unit, parts):
+                    for lines, own in parts:
+                        added = {key: [value] * own.rows for key, value in constants.items()}
+                        part = own.with_columns(added)
                         self._add(Assembly(part, self.actions, self.known), lines)
                         self._origins.append((self._rows, file, unit, lines.astype(np.uint32)))
                         self._rows += part.rows
@@ -170,6 +173,11 @@ def _files(path: Path) -> list[tuple[Path, dict[str, str | None]]]:
     """Each with the columns that its folders stand for, as `country=NO` does."""
     if not path.is_dir():
         return [(path, {})]
+    if (path / "_delta_log").is_dir():
+        raise UserError(
+            f"{path} is a Delta table, whose files keep rows that were since changed or deleted. "
+            "Export it as Parquet."
+        )
     found = []
     for file in sorted(path.rglob("*")):
         names = file.relative_to(path).parts
@@ -180,6 +188,19 @@ def _files(path: Path) -> list[tuple[Path, dict[str, str | None]]]:
                 (file, {k: None if v == "__HIVE_DEFAULT_PARTITION__" else v for k, v in pairs})
             )
     return found
+
+
+def _with_folders(
+    layout: Layout, folders: Mapping[str, str | None]
+) -> tuple[Layout, dict[str, str | None]]:
+    """What is left to find in the file, and the values that its folders give, by their keys."""
+    values = list(folders.values())
+    found = layout.candidates(list(folders))
+    given = {key: values[places[-1]] for key, places in found.items() if places}
+    given.pop("case_id", None)
+    return replace(
+        layout, optional=[*layout.optional, *map(layout.sought.__getitem__, given)]
+    ), given
 
 
 def _actions(given: Sequence[str], policy: Policy | None) -> tuple[str, ...]:

@@ -93,6 +93,8 @@ def _column(key: str, column: Any, count: int) -> Any:
     if key in TIME_FIELDS and kind == "M":
         return np.asarray(column, "datetime64[ms]").view(np.int64)
     if key not in ("case_id", *TIME_FIELDS):
+        if str(getattr(column, "dtype", "")) == "float32":  # As it prints, and as events have it.
+            column = np.asarray(column).astype(str).astype(np.float64)
         if hasattr(column, "factorize"):  # pandas, where -1 marks absent
             codes, distinct = column.factorize()
             names = distinct.tolist() + [None] * bool((codes < 0).any())

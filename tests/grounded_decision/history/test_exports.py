@@ -14,8 +14,10 @@ import pytest
 
 from grounded_decision.cases.table import NO_TIME
 from grounded_decision.errors import UserError
+from grounded_decision.events import decode_evidence
 from grounded_decision.gate import Gate
 from grounded_decision.history import read_history
+from grounded_decision.learn.columns import history_from_columns
 from grounded_decision.policy.policy import Policy
 from grounded_decision.reasons import BIT, Reason
 from tests.support.events import params_document
@@ -184,3 +186,57 @@ def test_a_classifiers_table(read, refusal):
     )
     exported = read(as_csv(), actions=["allow", "block"])
     assert contents(exported) == contents(read(as_csv()))
+
+
+@pytest.mark.parametrize("kind", ["csv", "ndjson", "parquet"])
+def test_a_folders_name_is_a_column_in_any_format(tmp_path, kind):
+    for row, folder in enumerate(["tier=1/was_acted_on=true", "tier=2/was_acted_on=false"]):
+        (tmp_path / folder).mkdir(parents=True)
+        getattr(CLEAN[row].drop("tier"), f"write_{kind}")(tmp_path / folder / "part")
+    history = read_history(tmp_path, fields=["tier"])
+    assert history.cases.fields["tier"].tolist() == ["1", "2"]
+    assert history.was_acted_on.tolist() == [1, 0]
+
+
+def test_a_delta_table_is_not_read_with_its_deleted_rows(tmp_path):
+    (tmp_path / "_delta_log").mkdir()
+    CLEAN.write_parquet(tmp_path / "part.parquet")
+    with pytest.raises(UserError, match="Delta table"):
+        read_history(tmp_path)
+
+
+def test_an_object_in_a_cell_is_read_or_refused_but_never_taken_for_absent(read, refusal):
+    def table(*cells):
+        return CLEAN.with_columns(customer=pl.Series(cells)).write_csv()
+
+    def countries(*cells):
+        cases = read(table(*cells), fields=["customer.country"]).cases
+        return cases.fields["customer.country"].tolist()
+
+    assert countries("{'country': 'NO'}", "{'country': 'SE', 'new': True}") == ["NO", "SE"]
+    assert countries('{"country": "NO"}', "{}") == ["NO", ""]
+    cut = refusal(table('{"country": "NO"}', '{"country": "S'), fields=["customer.country"])
+    assert "line 3" in cut
+    assert "whole JSON object" in cut
+
+
+@pytest.mark.parametrize(
+    ("own", "score", "support"),
+    [
+        ({"probability": 0.1, "evidence": {"support": 0.5}}, 0.1, 0.5),
+        ({"probability": 0.1, "evidence": {"probability": 0.9}}, 0.9, np.nan),
+        ({"support": 0.5, "evidence": {"probability": 0.9}}, 0.9, np.nan),
+    ],
+)
+def test_a_classifiers_row_and_event_agree_on_what_is_nested(read, own, score, support):
+    text = json.dumps({"case_id": 1, "label": 0, **own})
+    event = decode_evidence([text.encode()], actions=["allow"])
+    for cases in (read(text, actions=["allow"]).cases, event.cases):
+        np.testing.assert_equal(cases.evidence[[0, -1], 0], [score, support])
+
+
+def test_a_float32_segment_is_spelt_alike_in_arrays_and_frames():
+    frame = CLEAN.with_columns(fee=pl.Series([0.1, 2], dtype=pl.Float32))
+    for table in (frame, {column.name: column.to_numpy() for column in frame}):
+        cases = history_from_columns(table, fields=["fee"]).cases
+        assert cases.fields["fee"].tolist() == ["0.1", "2"]
