@@ -49,7 +49,8 @@ def comparison(summary: Summary) -> list[str]:
             f"error rate of {error_rate(frozen)}: {frozen.errors:,} wrong acts, against "
             f"the closed loop's {summary.errors:,}."
         )
-    if summary.best_fixed.acts:
+    # Where outcomes are missing, it may have been chosen by the gaps in them.
+    if summary.best_fixed.acts and side_of_target(summary.best_fixed, summary.max_risk) == "within":
         each = " for each segment" if len(summary.segments) > 1 else ""
         sentences.append(
             f"The best fixed cut-off on the score{each}, chosen in hindsight, would have acted on "

@@ -55,10 +55,10 @@ class Stream:
         """The act rate, and the true error rate as a multiple of the target."""
         return acted.mean(), self.wrong[acted].sum() / max(acted.sum(), 1) / self.target
 
-    def replay_with_lax_reviewers(self, steps=None, seed=0):
-        """Reviewers call half of the wrong cases that are held right. Acts tell the truth."""
+    def replay_with_lax_reviewers(self, steps=None, seed=0, share=0.5):
+        """Reviewers call this share of the wrong cases that are held right. Acts tell the truth."""
         history = replace(self.history, action_was_correct=self.history.action_was_correct.copy())
-        missed = self.wrong & (np.random.default_rng(seed).random(len(self.wrong)) < 0.5)
+        missed = self.wrong & (np.random.default_rng(seed).random(len(self.wrong)) < share)
         decide, done = Decider.decide, 0
 
         def decide_and_review(*arguments, **named):

@@ -123,8 +123,7 @@ class Monitor:
                 cases = criteria.counter.learnable(risk.collected.tally)
                 cohorts = (risk.collected.since_cohort, self._settled.through)
                 if attempt := due_attempt(control, segment, cases, cohorts):
-                    bearable = self._steering.bearable_act_rate(segment)
-                    due.append(replace(attempt, bearable_act_rate=bearable))
+                    due.append(self._steering.advised(attempt, segment))
         return sorted(due, key=lambda attempt: attempt.logged_fingerprint is None)
 
     def status(self, control: ControlState, now_ms: int) -> Status:

@@ -41,6 +41,8 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     logged_fingerprint: str | None = None
     # Set where a stricter result may be promoted: the share of acts that steering could afford.
     bearable_act_rate: float | None = None
+    # Steering has found that held cases are called right far more often than like acts are.
+    doubts_holds: bool = False
 
     @property
     def key(self) -> tuple[str, int, int]:

@@ -61,6 +61,12 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
         # Other data at the same level would spend it twice.
         detail = "its cases could not be read again as they were when it first started."
         return msgspec.structs.replace(ended, failure="abandoned", detail=detail)
+    if attempt.doubts_holds:
+        detail = (
+            "held cases are reported wrong far less often than acts with the same scores, so their "
+            "outcomes cannot be believed. Report only what a review really found."
+        )
+        return msgspec.structs.replace(ended, failure="refused", detail=detail)
     if history is None:
         detail = "none of its settled cases could be read. Check their topic's retention."
         return msgspec.structs.replace(ended, failure="abandoned", detail=detail)

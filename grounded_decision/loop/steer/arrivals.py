@@ -15,12 +15,12 @@ _BATCH_ERRORS = 8
 
 
 class Arrivals:
-    def __init__(self) -> None:
+    def __init__(self, batch_every_ms: int) -> None:
         # Errors by rung, and then outcomes by rung.
         self._sums = np.zeros(2 * RUNGS)
         self._before: Slices | None = None
         self._silent_ms = self._since_batch_ms = 0
-        self._last_gaps_ms = (0, 0)
+        self._last_gaps_ms = (batch_every_ms, batch_every_ms)
 
     @property
     def batch_every_ms(self) -> int:

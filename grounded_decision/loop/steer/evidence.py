@@ -9,6 +9,7 @@ from grounded_decision.cases.table import Floats
 from grounded_decision.loop.records.counts import DELAY_BINS
 from grounded_decision.loop.steer import slices as column
 from grounded_decision.loop.steer.fading import fade
+from grounded_decision.loop.steer.reviews import are_credible
 from grounded_decision.loop.steer.rungs import RUNGS
 from grounded_decision.loop.steer.slices import Slices
 from grounded_decision.loop.steer.terms import MEMORIES, Terms
@@ -67,6 +68,8 @@ class Evidence:
     # For each memory, errors by rung and then outcomes by rung.
     by_rung: Floats = field(default_factory=lambda: np.zeros((MEMORIES, 2 * RUNGS)))
     traffic: Floats = field(default_factory=lambda: np.zeros((2, _TRAFFIC_COLUMNS)))
+    # Over two periods, for `are_credible`.
+    compared: Floats = field(default_factory=lambda: np.zeros(4 * RUNGS))
     # From settled slices alone: errors by delay, and acts, right, missing, wrong and late.
     delays: Floats = field(default_factory=lambda: np.zeros(DELAY_BINS))
     labels: Floats = field(default_factory=lambda: np.zeros(5))
@@ -83,6 +86,15 @@ class Evidence:
     def outcomes(self) -> float:
         """How many the longest memory holds."""
         return float(self.by_rung[0, RUNGS:].sum())
+
+    @property
+    def doubts_holds(self) -> bool:
+        return not are_credible(self.compared)
+
+    @property
+    def holds_heard(self) -> float:
+        """The share of steering's holds that get an outcome which can be believed."""
+        return 0.0 if self.doubts_holds else self.usual.holds_heard
 
     def acts_heard(self, terms: Terms) -> float:
         """The share of acts whose outcome comes in time, which stand for those with none."""
@@ -121,11 +133,14 @@ class Evidence:
 
         errors = counts[:, column.ACT_ERRORS]
         outcomes = acts * (due * self.acts_heard(terms))[:, None]
-        if heard := Traffic(traffic[0]).holds_heard:
-            # Reviews may come sooner than the errors of acts do, or a review's "wrong" may.
-            reviewed = np.maximum((right + wrong) / np.maximum(held, 1), due * heard)
-            errors = errors + counts[:, column.HOLD_ERRORS]
-            outcomes += holds * reviewed[:, None]
+        heard = Traffic(traffic[0]).holds_heard
+        # Reviews may come sooner than the errors of acts do, or a review's "wrong" may.
+        reviewed = np.maximum((right + wrong) / np.maximum(held, 1), due * heard) * (heard > 0)
+        of_holds = counts[:, column.HOLD_ERRORS], holds * reviewed[:, None]
+        rows = np.hstack((errors, outcomes, *of_holds)) / terms.settings.cluster_size
+        compared = fade(self.compared, rows, steps[0] / 8)
+        if heard and are_credible(compared):
+            errors, outcomes = errors + of_holds[0], outcomes + of_holds[1]
         size = outcomes.sum(axis=1) + 1e-9
         matured = np.maximum(steered * due, size)
         cases = terms.memory_cases[:, None]
@@ -137,7 +152,9 @@ class Evidence:
         weights[0] = 1
         rows = np.hstack((errors, outcomes)) / terms.settings.cluster_size
         by_rung = fade(self.by_rung, rows, steps, weights)
-        evidence = replace(self, through_ms=now_ms, by_rung=by_rung, traffic=traffic)
+        evidence = replace(
+            self, through_ms=now_ms, by_rung=by_rung, traffic=traffic, compared=compared
+        )
         return evidence, Observed(errors, outcomes, matured, steps)
 
     def settled(self, slices: Slices, terms: Terms) -> tuple[Self, Observed]:
@@ -162,6 +179,13 @@ class Evidence:
             delays=fade(self.delays, counts[:, column.DELAYS], steps),
             labels=fade(self.labels, labels, steps),
         ).extended(slices, np.ones(len(slices)), end_ms, terms)
+
+    def as_first_guess(self, terms: Terms) -> "Evidence":
+        """For a new segment cut from these cases: so light that its own soon outweigh it."""
+        most = terms.memory_cases[-3]
+        by_rung = self.by_rung / np.maximum(self.by_rung[:, RUNGS:].sum(1, keepdims=True) / most, 1)
+        traffic = self.traffic / np.maximum(self.traffic[:, _CASES, None] / most, 1)
+        return Evidence(by_rung=by_rung, traffic=traffic, delays=self.delays, labels=self.labels)
 
     def with_precision(self, dtype: type) -> Self:
         arrays = (each.name for each in fields(self) if each.name != "through_ms")

@@ -32,6 +32,7 @@ class Remembered:
     record: Floats | None = None
     probe_losses: float = 0.0
     episode: EpisodeOutcomes = field(default_factory=EpisodeOutcomes)
+    batch_every_ms: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,14 +73,21 @@ class SegmentSteering:
         self._evidence, self._balance = past.evidence.with_precision(np.float64), past.balance
         self._record, self._probe_losses = TrackRecord(past.record), past.probe_losses
         self.episode = past.episode
-        self._arrivals = Arrivals()
+        self._arrivals = Arrivals(past.batch_every_ms)
         self._looked_at_ms = 0
 
     def remembered(self) -> Remembered:
         # Single precision lets 64 segments fit in one message.
         evidence = self._evidence.with_precision(np.float32)
         record = self._record.latest
-        return Remembered(evidence, self._balance, record, self._probe_losses, self.episode)
+        return Remembered(
+            evidence,
+            self._balance,
+            record,
+            self._probe_losses,
+            self.episode,
+            self._arrivals.batch_every_ms,
+        )
 
     def settle(self, slices: Slices, terms: Terms) -> None:
         self._evidence, seen = self._evidence.settled(slices, terms)
@@ -122,7 +130,7 @@ class SegmentSteering:
         least = _least_rungs(evidence, terms)
 
         probe_rate = self._probe_rate(evidence, gains if is_failing else None, elapsed_ms)
-        heard = max(probe_rate, evidence.usual.holds_heard)
+        heard = max(probe_rate, evidence.holds_heard)
         acted = np.arange(RUNGS) < max(rungs, least)
         self._record.note(said, shares * np.where(acted, 1, heard), now_ms, settings.slice_ms)
         return Course(
@@ -147,7 +155,7 @@ class SegmentSteering:
         else:
             probes = PROBE_RATE * evidence.usual.cases_per_ms * elapsed_ms
             self._probe_losses += probes * max(-float(failing.by_rungs[-1]), 0)
-        if evidence.usual.holds_heard > 5 * PROBE_RATE:
+        if evidence.holds_heard > 5 * PROBE_RATE:
             return 0.0
         thinning = math.sqrt(1 + self._probe_losses / _PROBE_PATIENCE)
         return round(PROBE_RATE / min(thinning, _MOST_THINNING), 4)

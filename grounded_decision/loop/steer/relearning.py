@@ -1,5 +1,6 @@
 """What steering means for alarms and for re-learning."""
 
+import math
 from functools import partial
 
 from grounded_decision.loop.control.lifecycle import Segment
@@ -58,8 +59,12 @@ def _is_repaid(segment: Segment, course: Course, terms: Terms) -> bool:
     rungs = course.cutoff.rungs
     margin = (1 - AIM) * terms.target.max_risk * course.shares[:rungs].sum()
     is_within = rungs > 0 and course.gains.by_rungs[rungs] + margin >= 0
-    return bool(course.heard_through_ms >= counted_ms and course.balance >= 0 and is_within)
+    # A debt shrinks by a share of itself, and so never quite to 0.
+    is_clear = course.balance >= -math.sqrt(course.most_kept)
+    return bool(course.heard_through_ms >= counted_ms and is_clear and is_within)
 
 
 def _holds_get_outcomes(course: Course, terms: Terms) -> bool:
-    return course.evidence.usual.all_holds_right > course.evidence.acts_heard(terms) / 4
+    evidence = course.evidence
+    enough = evidence.usual.all_holds_right > evidence.acts_heard(terms) / 4
+    return enough and not evidence.doubts_holds

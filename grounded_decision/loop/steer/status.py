@@ -50,6 +50,6 @@ class SteeringStatus(msgspec.Struct, frozen=True, kw_only=True):
             forecast_error_rate=float(f"{errors / acted:.3g}") if acted else None,
             # With no score safe to act on, nothing is earned either.
             debt_unrepayable=(course.is_in_debt and -course.balance > repayable)
-            or (held > 0 and not cutoff.rungs),
+            or (course.balance < 0 and held > 0 and not cutoff.rungs),
             over_capacity=course.is_in_debt and course.capped,
         )

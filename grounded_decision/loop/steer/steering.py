@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from grounded_decision.loop.control.lifecycle import Segment
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import AnyRecord
 from grounded_decision.loop.records.counts import Progress, SliceCounts
 from grounded_decision.loop.records.cutoffs import Cutoff
 from grounded_decision.loop.records.settings import SECOND_MS, Settings
+from grounded_decision.loop.relearn.attempt import Attempt
 from grounded_decision.loop.steer import relearning
+from grounded_decision.loop.steer.evidence import Evidence
 from grounded_decision.loop.steer.law import Course, Remembered, SegmentSteering
 from grounded_decision.loop.steer.rungs import Ladder, ladders_of
 from grounded_decision.loop.steer.sample_age import EpisodeOutcomes
 from grounded_decision.loop.steer.slices import OpenSlices
 from grounded_decision.loop.steer.status import SteeringStatus
 from grounded_decision.loop.steer.terms import Terms
+from grounded_decision.policy.policy import MAX_SEGMENTS
 
 # A look at one segment costs about a millisecond, and so gets this much time.
 _PACE_MS = 25
@@ -24,7 +29,10 @@ class Steering:
     """Segments are known by name, so a budget outlasts every change of params that keeps one."""
 
     def __init__(self, remembered: dict[str, Remembered]) -> None:
-        self._segments = {name: SegmentSteering(past) for name, past in remembered.items()}
+        self._segments: dict[str, SegmentSteering] = {}
+        # A segment is remembered by its field and its name. `_absent` are not in today's params.
+        self._keys: dict[str, str] = {}
+        self._absent = dict(remembered)
         self._open = OpenSlices()
         self._followed: int | None = None
         # These have the segments that are steered: none under --steer off, and none uncertified.
@@ -56,7 +64,8 @@ class Steering:
             self._courses[name] = self._segments[name].look(slices, now_ms, terms)
 
     def remembered(self) -> dict[str, Remembered]:
-        return {name: segment.remembered() for name, segment in self._segments.items()}
+        present = {self._keys[name]: each.remembered() for name, each in self._segments.items()}
+        return self._absent | present
 
     @property
     def cutoffs(self) -> dict[str, Cutoff]:
@@ -71,10 +80,13 @@ class Steering:
             return None
         return relearning.due_record(control, segment, course, self._terms[segment.name], now_ms)
 
-    def bearable_act_rate(self, segment: Segment) -> float | None:
+    def advised(self, attempt: Attempt, segment: Segment) -> Attempt:
         if (course := self._courses.get(segment.name)) is None:
-            return None
-        return relearning.bearable_act_rate(segment, course, self._terms[segment.name])
+            return attempt
+        bearable = relearning.bearable_act_rate(segment, course, self._terms[segment.name])
+        # While everything is held, no act could show that the bad time is over.
+        doubts = course.evidence.doubts_holds and not segment.alarm_holds
+        return replace(attempt, bearable_act_rate=bearable, doubts_holds=doubts)
 
     def _settle(self, control: ControlState, through_ms: int) -> None:
         self._open.sum_up(control)
@@ -84,9 +96,7 @@ class Steering:
 
     def _follow(self, control: ControlState) -> None:
         self._followed, self._ladders = control.offset, ladders_of(control)
-        self._segments = {
-            name: self._segments.get(name) or SegmentSteering() for name in control.segments
-        }
+        self._follow_segments(control)
         terms = {name: Terms.of(control, name, ladder) for name, ladder in self._ladders.items()}
         # A course stands only while its terms and its episode do.
         self._courses = {n: c for n, c in self._courses.items() if terms.get(n) == self._terms[n]}
@@ -96,6 +106,26 @@ class Steering:
             if episode and episode.opened_at_ms != steered.episode.opened_at_ms:
                 steered.episode = EpisodeOutcomes(episode.opened_at_ms)
                 self._courses.pop(name, None)
+
+    def _follow_segments(self, control: ControlState) -> None:
+        """A segment that goes leaves its debt for a rollback, and its forecast to any that come."""
+        field = control.policy.segment_by if control.policy else None
+        keys, guess = {name: f"{field or ''}={name}" for name in control.segments}, Evidence()
+        gone = [name for name, key in self._keys.items() if keys.get(name) != key]
+        # The most cautious comes last.
+        for name in sorted(gone, key=lambda name: -self.cutoffs.get(name, Cutoff()).rungs):
+            balance = self._segments.pop(name).remembered().balance
+            self._open.by_segment.pop(name, None)
+            if course := self._courses.pop(name, None):
+                balance, guess = course.balance, course.evidence.as_first_guess(self._terms[name])
+            self._absent[self._keys[name]] = Remembered(balance=balance)
+        for name in keys.keys() - self._segments.keys():
+            past = self._absent.pop(keys[name], Remembered())
+            past.evidence = past.evidence if past.evidence.through_ms else guess
+            self._segments[name] = SegmentSteering(past)
+        debts = sorted((past.balance, key) for key, past in self._absent.items())[:MAX_SEGMENTS]
+        self._absent = {key: Remembered(balance=balance) for balance, key in debts if balance < 0}
+        self._keys = keys
 
 
 def _heard_through(joins: Sequence[Progress], settings: Settings) -> int:

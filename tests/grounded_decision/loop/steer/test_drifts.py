@@ -8,7 +8,16 @@ import pytest
 from grounded_decision.loop.records.control import Alarm, EpisodeOpened, Promotion, Repaid
 from grounded_decision.loop.records.settings import DAY_MS
 from tests.support.drawn_counts import steer_counts
-from tests.support.drift import CHARGEBACKS, DOUBLING, DRIFTS, Drift, collapse, real, scaled
+from tests.support.drift import (
+    CHARGEBACKS,
+    DOUBLING,
+    DRIFTS,
+    Drift,
+    between,
+    collapse,
+    real,
+    scaled,
+)
 from tests.support.episodes import SHARED_HISTORIES
 
 SEED, STEPS = 1, 300
@@ -92,6 +101,16 @@ def test_reviewers_who_miss_half_the_errors_do_not_flatter_the_budget():
     act_rate, errors = stream.rates(stream.replay_with_lax_reviewers(STEPS).acted)
     assert errors <= 1.1
     assert act_rate > 0.64
+
+
+def test_held_cases_that_are_all_called_right_are_not_believed():
+    stream = Drift(120, 1000, scaled(between(15, 120, 3)), 1, 7).draw(SEED)
+    result = stream.replay_with_lax_reviewers(200, share=1)
+    act_rate, errors = stream.rates(result.acted)
+    assert errors <= 1.05
+    assert act_rate > 0.55
+    assert result.status.segments[0].attempts["refused"]
+    assert result.control.policy.segments[""].cutoff("allow") < 0.9
 
 
 @pytest.mark.parametrize(

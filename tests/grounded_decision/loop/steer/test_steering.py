@@ -47,6 +47,18 @@ def test_the_budget_and_the_rung_outlast_a_publish_for_another_model_and_a_rollb
     assert steering(monitor, log) == before
 
 
+def test_params_with_other_segments_keep_the_forecast_and_a_rollback_finds_the_debt(in_debt):
+    monitor, log = in_debt.monitor, in_debt.log
+    before, first = steering(monitor, log), log.state.policy.segments[""]
+    log.publish(Policy({"": first, "b": first}, "country"))
+    split = steering(monitor, log)
+    assert (split.budget, split.cutoff) == (0, pytest.approx(before.cutoff, abs=0.15))
+    heir = Monitor(1, monitor.snapshot())
+    log.operator(Rollback)
+    assert steering(monitor, log).cutoff == pytest.approx(before.cutoff, abs=0.15)
+    assert steering(monitor, log).budget == steering(heir, log).budget == before.budget
+
+
 def test_a_new_owner_goes_on_from_the_snapshot_and_the_open_slices(in_debt):
     before, heir = steering(in_debt.monitor, in_debt.log), Monitor(1, in_debt.monitor.snapshot())
     now_ms = in_debt.log.now_ms
@@ -70,7 +82,7 @@ def test_a_silent_feed_earns_nothing(in_debt):
 def test_64_segments_fit_in_one_message():
     monitor, log = busy_segments(64)
     assert len(monitor.cutoffs(log.now_ms).segments) == 64
-    assert len(monitor.snapshot()) < 350_000
+    assert len(monitor.snapshot()) < 420_000
 
 
 def test_an_upgrade_lifts_no_hold_unless_told_to():
