@@ -10,6 +10,9 @@ from grounded_decision.learn import WIDE
 from tests.support import ordinary
 
 RUNS = 200
+RARE_DOUBLING = replace(
+    ordinary.DOUBLES, chance=lambda s: 0 * s + 0.00083, cases=96_000, max_risk=0.0015
+)
 
 
 def shares(*values):
@@ -25,14 +28,18 @@ def main():
         "Steady": ordinary.STEADY,
         "Double in the last fifth": ordinary.DOUBLES,
         "Climb from 0.75 to 1.25 times the mean": ordinary.CLIMBS,
+        "Double in the last fifth, from 8.3 bp; 96,000 cases at 15 bp": RARE_DOUBLING,
     }.items():
         row(name, *shares(*process.results(RUNS), *process.results(RUNS, ordinary.undated)))
+    in_segments = ordinary.results_in_segments(ordinary.DOUBLES, RUNS)
+    row("Double in the last fifth; any of 10 segments", *shares(*in_segments), "", "")
     # The week's average is the truth here, not the Sunday on which the history ends.
-    weekly = (ordinary.WEEKENDS.results(RUNS, *prepare)[1] for prepare in ([], [ordinary.undated]))
-    row(
-        "Higher at weekends, ending on one",
-        *(cell for acts in shares(*weekly) for cell in ("", acts)),
-    )
+    for days in (56, 14):
+        process = ordinary.ending_on_a_weekend(days)
+        dated, undated = shares(
+            process.results(RUNS)[1], process.results(RUNS, ordinary.undated)[1]
+        )
+        row(f"2.5 times as high at weekends; {days} days, ending on one", "", dated, "", undated)
 
     header(f"Other histories, {RUNS} each", "History", "False", "Acts", "Acts under Holm")
     spot_checks = {"prepare": ordinary.spot_checked, "missing_at_random": True}

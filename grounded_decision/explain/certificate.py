@@ -76,7 +76,7 @@ def conditions(learned: LearnedParameters) -> list[str]:
     for cutoff, actions in list(by_cutoff.items())[:MOST_NAMES_SHOWN]:
         if cutoff != float("inf"):
             scope = f" for {listed(actions)}" if len(by_cutoff) > 1 else ""
-            capped = cutoff == learned.highest_score
+            capped = cutoff == learned.calibration(actions[0]).highest
             why = "the highest that was tested" if capped else f"alpha {learned.conformal_alpha:g}"
             lines.append(f"label_score is at most {cutoff!r}{scope} ({why})")
     if len(by_cutoff) > MOST_NAMES_SHOWN:
@@ -149,7 +149,7 @@ def _dates(learned: LearnedParameters) -> list[str]:
     line = f"Dates: {moment(period.first_ms)} to {moment(period.last_ms)}."
     if learned.certified and period.rests_since_ms is not None:
         line += f" The certificate rests on the stretch since {moment(period.rests_since_ms)}."
-    elif learned.certified and learned.recipe == "wide":
+    elif learned.certified and period.first_ms < period.last_ms and not period.undated_cases:
         line += " No rise in errors was found, so the certificate rests on the whole of it."
     return [line]
 
@@ -170,8 +170,9 @@ def _provenance(learned: LearnedParameters) -> list[str]:
     if learned.unlabelled_cases:
         lines.append(f"Left out: {learned.unlabelled_cases:,} more cases, which have no outcome.")
     if learned.cluster_by and learned.cases_before_clustering is not None:
+        drawn = cases + learned.unlabelled_cases
         lines.append(
-            f"Clusters: one case for each {learned.cluster_by!r} leaves {cases:,} "
+            f"Clusters: one case for each {learned.cluster_by!r} leaves {drawn:,} "
             f"of {learned.cases_before_clustering:,}."
         )
     return lines

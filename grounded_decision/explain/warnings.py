@@ -14,7 +14,7 @@ _NO_DROPPING = (
     "Otherwise, dropping the cases with no outcome voids the guarantee."
 )
 _RISE = (
-    "Errors rose towards the history's end. The setting that suits the whole of it erred at "
+    "Errors rose towards the history's end. The setting first chosen here erred at "
     "{rate} since {since}, and at {earlier_rate} before."
 )
 _BACKWARDS = (
@@ -57,6 +57,10 @@ WARNINGS = {
         f"{_RISE} No setting passes on those newest {{cases:,}} cases. If their outcomes are still "
         "open, cut the history before them. Otherwise mend the cause, or collect more cases from "
         "since then and learn from those."
+    ),
+    "undated": (
+        "{undated:,} of {cases:,} cases have no timestamp, so a rise in errors among them would "
+        "not be seen. Give each case its time."
     ),
     "actions_above_target": (
         "The error rate of {actions} is above {risk}: the certificate bounds only the average over "

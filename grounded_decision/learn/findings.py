@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from grounded_decision.cases.table import UNKNOWN, Bools, History
+from grounded_decision.cases.table import NO_TIME, UNKNOWN, Bools, History
 from grounded_decision.learn.calibration import CalibrationResult
 from grounded_decision.learn.recipe import Recipe
 from grounded_decision.learn.run import LearningRun
@@ -48,6 +48,8 @@ def on_history(history: History, invalid: Bools) -> Iterator[Finding]:
         else:
             kind = "unlabelled_acts" if (blank == 1).all() else "unlabelled"
         yield Finding(kind, missing=len(blank), held=held, cases=count)
+    if 0 < (undated := np.count_nonzero(history.timestamp_ms == NO_TIME)) < count:
+        yield Finding("undated", undated=undated, cases=count)
     if invalid.any():
         yield Finding("invalid", invalid=np.count_nonzero(invalid), cases=count)
     scores = history.cases.column("label_score")

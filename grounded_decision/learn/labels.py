@@ -1,6 +1,7 @@
 """Leaving out the cases with no outcome, which is sound only if chance decided which have one."""
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.learn.tails import normal_quantile
-from grounded_decision.wording import percent
+from grounded_decision.wording import listed, percent
 
 
 def uneven_labels(
@@ -43,18 +44,33 @@ def labelled_cases(history: History, fewest: int, segments: int, where: str) -> 
                 "so outcomes are not missing at random. If no news means that the action was "
                 "right, fill that in for the cases whose outcome window has passed."
             )
-        scores, acted = history.cases.column("label_score"), history.was_acted_on
-        # Without was_acted_on, the scores still show whether doubtful cases were passed over.
-        ordered = np.sort(scores[~np.isnan(scores)])
-        cuts = ordered[[len(ordered) // 2, -len(ordered) // 10]] if len(ordered) else ()
-        by_score = [(("high-scoring", "lower-scoring"), scores >= s, scores < s) for s in cuts]
+        comparisons = list(_comparisons(history, labelled))
         # Fair labels fail one of a run's comparisons about once in a thousand runs.
-        odds = normal_quantile(Fraction(1, 6_000 * segments))
-        for names, first, second in [(("held", "acted"), acted == 0, acted == 1), *by_score]:
-            coverage = np.array([np.bincount(labelled[k], minlength=2) for k in (first, second)])
+        odds = normal_quantile(Fraction(1, 2_000 * len(comparisons) * segments))
+        for names, coverage in comparisons:
             if uneven := uneven_labels(coverage, names, odds):
                 raise UserError(
-                    f"{where}{uneven} Label a random sample of all cases and learn from that, or "
-                    "leave out --missing-at-random, so that a case with no outcome counts as wrong."
+                    f"{where}{uneven} Label a random sample of all cases and learn from that; or, "
+                    "if each action or other group has a rate of its own, segment by it; or leave "
+                    "out --missing-at-random, so that a case with no outcome counts as wrong."
                 )
     return history.take(labelled)
+
+
+def _comparisons(history: History, labelled: Bools) -> Iterator[tuple[tuple[str, str], Ints]]:
+    def coverage(*kinds: Bools) -> Ints:
+        return np.array([np.bincount(labelled[kind], minlength=2) for kind in kinds])
+
+    yield ("held", "acted"), coverage(history.was_acted_on == 0, history.was_acted_on == 1)
+    actions = history.cases.actions
+    counts = np.bincount(2 * actions.codes + labelled, minlength=2 * len(actions.names))
+    # An action with no outcome at all is never acted on.
+    known = {a: own for a, own in zip(actions.names, counts.reshape(-1, 2), strict=True) if own[1]}
+    total = sum(known.values())
+    for action, own in known.items():
+        yield (listed([action]), "other"), np.array([own, total - own])
+    # Without was_acted_on, the scores still show whether doubtful cases were passed over.
+    scores = history.cases.column("label_score")
+    ordered = np.sort(scores[~np.isnan(scores)])
+    for score in ordered[[len(ordered) // 2, -len(ordered) // 10]] if len(ordered) else ():
+        yield ("high-scoring", "lower-scoring"), coverage(scores >= score, scores < score)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from grounded_decision.cases.table import Bools, History, Ints
+from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
 from grounded_decision.gate import Gate
 from grounded_decision.learn import findings, procedures, tails
 from grounded_decision.learn.arrays import decision_line_candidates
@@ -80,8 +80,12 @@ def run_recipe(
     seed: int,
     score_budget: int = MAX_SCORES,
     prior: History | None = None,
+    rise_ms: int | None = None,
 ) -> LearningRun:
-    """With `prior`, those cases are the calibration part, and none of `history` is."""
+    """With `prior`, those cases are the calibration part, and none of `history` is.
+
+    `rise_ms` is when errors rose, if more cases than these have shown that.
+    """
     seed, wide = check_seed(seed), recipe.name == "wide"
     split = split_history(history, recipe, seed, prior)
     calibration = calibrate(split, pooled=wide, budget=score_budget)
@@ -93,14 +97,19 @@ def run_recipe(
     risk, holdout = counts.risk, counts.holdout
     candidates = Candidates(grid, target.max_risk, risk.acts, risk.errors, risk.trials, tests)
     chosen = _choose(candidates, np.flatnonzero(candidates.certified))
-    tested = split.history.cases.column("label_score")[(split.parts == Part.RISK) & ~split.invalid]
+    scores, highest = calibration.scores, _highest_tested(split) if wide else {}
+    if highest and chosen is not None:
+        # An action with no tested outcome is as good as never seen.
+        scores = {action: scores[action] for action in scores if action in highest}
+    top = max(highest.values(), default=None)
 
     learned = LearnedParameters(
         **_settings(chosen, counts, history, target),
-        calibration_scores=calibration.scores,
-        known_actions=tuple(calibration.scores),
+        calibration_scores=scores,
+        known_actions=tuple(scores),
         scores_in_unit_interval=calibration.in_unit_interval,
-        highest_score=float(tested.max()) if wide and len(tested) else None,
+        highest_score=top,
+        highest_by_action={action: own for action, own in highest.items() if own != top} or None,
         target=target,
         grid=grid,
         procedure=recipe.procedure,
@@ -118,16 +127,16 @@ def run_recipe(
         minimum_risk_cases_needed=minimum_trials_to_certify(target.max_risk, level),
         dataset_fingerprint=dataset_fingerprint(history),
         warnings=(),
-        period=_period(history),
+        period=_period(history) if wide else None,
     )
     run = LearningRun(learned, candidates, float(level), chosen)
     found = list(findings.on_scores(history, split.invalid[: len(history)]))
     if chosen is None:
         found += findings.on_failure(run, history, recipe, level, backwards=bool(found))
-    elif wide and learned.period:
-        run, rise = _for_the_end(run, history, split, counts, significance)
+    elif learned.period:
+        run, rise = _for_the_end(run, history, split, counts, significance, rise_ms)
         found += rise
-    by_action = _by_action(run.learned, history, split)
+    by_action = _by_action(run.learned, history, split) if wide else None
     found += findings.on_actions(by_action or {}, target)
     # Wide tries no alpha that is too fine for its scores.
     mildest = 0.0 if wide else min(filter(None, grid.conformal_alphas), default=0.0)
@@ -158,13 +167,26 @@ def _settings(
     }
 
 
+def _highest_tested(split: Split) -> dict[str, float]:
+    """By action, the highest score in the risk part of a case that has an outcome."""
+    cases = split.history.cases
+    tested = (split.parts == Part.RISK) & ~split.invalid
+    tested &= split.history.action_was_correct != UNKNOWN
+    highest = np.full(len(cases.actions.names), -np.inf)
+    np.maximum.at(highest, cases.actions.codes[tested], cases.column("label_score")[tested])
+    named = zip(cases.actions.names, highest.tolist(), strict=True)
+    return {action: score for action, score in sorted(named) if score > -np.inf}
+
+
 def _dated(history: History) -> Bools:
     return (history.timestamp_ms >= DATES_MS[0]) & (history.timestamp_ms <= DATES_MS[1])
 
 
 def _period(history: History) -> Period | None:
     times = history.timestamp_ms[_dated(history)]
-    return Period(int(times.min()), int(times.max())) if len(times) else None
+    if not len(times):
+        return None
+    return Period(int(times.min()), int(times.max()), undated_cases=len(history) - len(times))
 
 
 def _acts(learned: LearnedParameters, history: History) -> Bools:
@@ -173,14 +195,20 @@ def _acts(learned: LearnedParameters, history: History) -> Bools:
 
 
 def _for_the_end(
-    run: LearningRun, history: History, split: Split, counts: Counts, level: Fraction
+    run: LearningRun,
+    history: History,
+    split: Split,
+    counts: Counts,
+    level: Fraction,
+    rise_ms: int | None,
 ) -> tuple[LearningRun, list[findings.Finding]]:
     """If errors rose, choose again, among the certified settings that also pass since then."""
     learned, target, dated = run.learned, run.learned.target, _dated(history)
     acts = _acts(learned, history)
     trials = dated if target.counts_holds else dated & acts
     times, wrong = history.timestamp_ms[trials], (split.wrong[: len(history)] & acts)[trials]
-    since = start_of_rise(times, wrong)
+    run = replace(run, timeline=(times, wrong))
+    since = start_of_rise(times, wrong) if rise_ms is None else rise_ms
     if since is None or learned.period is None:
         return run, []
 

@@ -4,6 +4,7 @@ What is found here only ever picks a stricter one of the settings that are alrea
 may look at any outcome, and its approximations cannot cost the guarantee.
 """
 
+from collections.abc import Mapping
 from statistics import NormalDist
 
 import numpy as np
@@ -19,6 +20,8 @@ _TREND_ODDS = -NormalDist().inv_cdf(0.006)
 _STRETCH_ODDS = np.array([-NormalDist().inv_cdf(0.004 * s / _SHARES.sum()) for s in _SHARES])
 # Once there is a rise, a stretch this long is judged by its rate, without proving one of its own.
 _LONG = 1 / 8
+# A segment is spared a rise in the whole if it falls this many standard errors short of it.
+_SPARED_ODDS = 3
 # Ups and downs are measured on blocks of up to this many bins. Chance explains some excess.
 _WIDEST_BLOCK, _SCATTER_BY_CHANCE = 8, 1.3
 
@@ -47,6 +50,32 @@ def start_of_rise(times_ms: Ints, wrong: Bools) -> int | None:
     rates = newest_errors[widths - 1] / newest[widths - 1]
     worst = np.argmax(rates * (risen | (_SHARES[proper] >= _LONG)))
     return int(starts[-widths[worst]]) if odds[worst] > 0 else None
+
+
+def shared_rise(timelines: Mapping[str, tuple[Ints, Bools]]) -> dict[str, int]:
+    """The start of a rise in all segments together, for each that may share in it.
+
+    A rise that is plain in the whole history can be too faint to find in any tenth of it.
+    """
+    if len(timelines) < 2:
+        return {}
+    every_time, every_wrong = map(np.concatenate, zip(*timelines.values(), strict=True))
+    if (since := start_of_rise(every_time, every_wrong)) is None:
+        return {}
+    later = every_time >= since
+    rate, earlier_rate = every_wrong[later].mean(), every_wrong[~later].mean()
+
+    def may_share(times: Ints, wrong: Bools) -> bool:
+        """Unless far fewer of its errors are new than a rise of that size would make."""
+        new = times >= since
+        if new.all() or not new.any():
+            return False
+        part = rate * new.mean() / (rate * new.mean() + earlier_rate * (1 - new.mean()))
+        errors = wrong.sum()
+        spread = np.sqrt(errors * part * (1 - part))
+        return bool(wrong[new].sum() >= errors * part - _SPARED_ODDS * spread)
+
+    return {name: since for name, timeline in timelines.items() if may_share(*timeline)}
 
 
 def _stretch_odds(newest: Floats, newest_errors: Floats, widths: Ints) -> Floats:

@@ -1,7 +1,7 @@
 """The full record of one run of the learner."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import overload
 
@@ -108,3 +108,5 @@ class LearningRun:
     significance_per_test: float
     # The grid index of the choice, or None when nothing was certified.
     chosen: int | None
+    # The time of each dated trial of the first choice, and whether it was wrong.
+    timeline: tuple[Ints, Bools] | None = field(default=None, compare=False, repr=False)

@@ -1,7 +1,9 @@
 """Learning a whole policy: a certificate for each segment, from one case for each cluster."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from grounded_decision.learn.findings import Finding
 from grounded_decision.learn.historical import PastCases, history_to_learn_from
 from grounded_decision.learn.labels import labelled_cases
 from grounded_decision.learn.learner import run_recipe
+from grounded_decision.learn.recency import shared_rise
 from grounded_decision.learn.recipe import WIDE, Recipe, as_recipe
 from grounded_decision.learn.run import LearningRun
 from grounded_decision.learn.split import check_seed
@@ -56,21 +59,32 @@ def policy_run(
         for name, column in history.cases.fields.items()
         if name in (segment_by, cluster_by) and not column.isin([""]).any()
     )
-    runs = {}
-    for name, rows in segments.items():
-        cases = given = history.take(rows)
-        if missing_at_random:
-            fewest = minimum_trials_to_certify(target.max_risk, level)
-            where = f"In segment {name!r}, " if segment_by else ""
-            cases = labelled_cases(given, fewest, len(segments), where)
-        run = _segment_run(cases, target, recipe, level, seed, cluster_by, len(segments))
-        learned = replace(
-            run.learned,
-            classifier_actions=history.classifier_actions,
-            required_fields=required,
-            unlabelled_cases=len(given) - len(cases),
+
+    def learn(name: str, rise_ms: int | None = None) -> LearningRun:
+        where = f"In segment {name!r}, " if segment_by else ""
+        fewest = minimum_trials_to_certify(target.max_risk, level)
+        labelled = partial(labelled_cases, fewest=fewest, segments=len(segments), where=where)
+        run = _segment_run(
+            history.take(segments[name]),
+            target,
+            recipe,
+            level,
+            seed,
+            cluster_by,
+            len(segments),
+            keep=labelled if missing_at_random else None,
+            rise_ms=rise_ms,
         )
-        runs[name] = replace(run, learned=learned)
+        actions = history.classifier_actions
+        learned = replace(run.learned, classifier_actions=actions, required_fields=required)
+        return replace(run, learned=learned)
+
+    runs = {name: learn(name) for name in segments}
+    timelines = {name: run.timeline for name, run in runs.items() if run.timeline}
+    for name, since in shared_rise(timelines).items():
+        own = (period := runs[name].learned.period) and period.rests_since_ms
+        if own is None:
+            runs[name] = learn(name, since)
     policy = Policy({name: run.learned for name, run in runs.items()}, segment_by)
     if (size := len(policy.to_json())) > MAX_WRITTEN_BYTES:
         raise UserError(
@@ -153,6 +167,9 @@ def _segment_run(
     cluster_by: str | None,
     segment_count: int,
     prior: History | None = None,
+    *,
+    keep: Callable[[History], History] | None = None,
+    rise_ms: int | None = None,
 ) -> LearningRun:
     given, unclustered = len(history), 0
     if cluster_by is not None:
@@ -163,6 +180,8 @@ def _segment_run(
             prior = prior.take(~prior.cases.categories(cluster_by).isin(tested))
         unclustered = int(np.count_nonzero(clusters.isin([""])))
         history = history.take(_one_for_each_cluster(clusters, seed))
+    # Only after the draw: a large cluster is likelier than a small one to have some outcome.
+    drawn, history = len(history), keep(history) if keep else history
     run = run_recipe(
         history,
         target,
@@ -171,9 +190,11 @@ def _segment_run(
         seed=seed,
         score_budget=MAX_SCORES // segment_count,
         prior=prior,
+        rise_ms=rise_ms,
     )
-    if could_be_float32(history.cases.column("label_score")):
-        run = replace(run, learned=replace(run.learned, float32_scores=True))
+    float32 = could_be_float32(history.cases.column("label_score"))
+    learned = replace(run.learned, float32_scores=float32, unlabelled_cases=drawn - len(history))
+    run = replace(run, learned=learned)
     if cluster_by is None:
         return run
     warnings = run.learned.warnings

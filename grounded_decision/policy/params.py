@@ -71,6 +71,7 @@ class Period:
     last_ms: int
     # Set if errors rose towards the end: the settings passed on the cases from then on, too.
     rests_since_ms: int | None = None
+    undated_cases: int = 0
 
     def __post_init__(self) -> None:
         since = self.first_ms if self.rests_since_ms is None else self.rests_since_ms
@@ -99,6 +100,8 @@ class LearnedParameters:
     scores_in_unit_interval: bool = False
     # The highest score that was tested. A higher one is an unusual case, whatever the alpha.
     highest_score: float | None = None
+    # The same for each action whose own highest was lower.
+    highest_by_action: Mapping[str, float] | None = None
     # No two scores of the history were the same float32, so all prints of one decide alike.
     float32_scores: bool = False
     # For a classifier, whose cases give a probability in place of an action and a score.
@@ -137,8 +140,9 @@ class LearnedParameters:
         check_setting("min_support", self.minimum_support, "minimum_support")
         check_setting("min_support", self.decision_line or 0.0, "decision_line")
         low, high = self.score_range
-        if not low <= (self.highest_score or 0.0) <= high:
-            raise UserError(f"highest_score must be a valid score, not {self.highest_score}")
+        for highest in (self.highest_score or 0.0, *(self.highest_by_action or {}).values()):
+            if not low <= highest <= high:
+                raise UserError(f"the highest score tested must be a valid one, not {highest}")
         for action, scores in self.calibration_scores.items():
             if scores and not (
                 low <= min(scores) and max(scores) <= high and not any(map(math.isnan, scores))
@@ -256,8 +260,13 @@ class LearnedParameters:
         if not self.certified:
             return {}, Calibration((), self.score_range, BIT[Reason.NO_CERTIFICATE])
         highest = math.inf if self.highest_score is None else self.highest_score
+        own = self.highest_by_action or {}
         known = {
-            action: Calibration(self.calibration_scores[action], self.score_range, 0, highest)
+            action: Calibration(
+                self.calibration_scores[action],
+                self.score_range,
+                highest=min(own.get(action, highest), highest),
+            )
             for action in self.actions
         }
         return known, Calibration((), self.score_range, BIT[Reason.UNKNOWN_ACTION])

@@ -7,16 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from grounded_decision.gate import Gate
-from grounded_decision.learn import RiskTarget, history_from_columns, learn_policy
+from grounded_decision.learn import Policy, RiskTarget, history_from_columns, learn_policy
 
 DAY_MS = 86_400_000
 START_MS = 20_000 * DAY_MS
 _SCORES = (np.arange(100_000) + 0.5) / 100_000
 
 
-def history_of(scores, wrong, **columns):
+def history_of(scores, wrong, fields=(), **columns):
     table = {"label_score": scores, "proposed_action": "allow", "action_was_correct": ~wrong}
-    return history_from_columns(table | columns)
+    return history_from_columns(table | columns, fields=fields)
 
 
 def cubic(score):
@@ -82,11 +82,28 @@ def spread_below_the_top(max_risk, cases):
     return Process(lambda score: max_risk * np.where(score > 0.98, 30, 2 / 3), cases, max_risk)
 
 
+def ending_on_a_weekend(days):
+    return Process(drift=lambda when: np.where(when * days % 7 >= 5, 1.75, 0.7), days=days)
+
+
+def results_in_segments(process, runs, count=10):
+    """The share of histories with some segment false at the end, and the mean act rate."""
+    part = (np.arange(process.cases) % count).astype(str)
+    fields = history_of(np.zeros(len(part)), part == "", part=part, fields=["part"]).cases.fields
+    truths = []
+    for seed in range(runs):
+        history = process.draw(seed)
+        history = replace(history, cases=replace(history.cases, fields=fields))
+        policy = learn_policy(history, RiskTarget(process.max_risk), seed=seed, segment_by="part")
+        truths.append([process.truth(Policy.of(each)) for each in policy.segments.values()])
+    risks, act_rates = np.transpose(truths, (2, 0, 1))
+    return (risks > process.max_risk).any(axis=1).mean(), act_rates.mean()
+
+
 STEADY = Process(drift=np.ones_like)
 DOUBLES = Process(drift=lambda when: 1 + (when > 0.8))
 CLIMBS = Process(drift=lambda when: 0.75 + 0.5 * when)
-# Eight weeks that end on a weekend.
-WEEKENDS = Process(drift=lambda when: np.where(when * 56 % 7 >= 5, 1.75, 0.7))
+WEEKENDS = ending_on_a_weekend(56)
 PAYMENTS = spread_below_the_top(0.0015, 96_000)
 TOP_THOUSANDTH = Process(lambda score: np.where(score > 0.999, 0.8, 0.00005), 100_000, 0.0005)
 LOWEST_FIFTIETH = Process(lambda score: np.where(score < 0.02, 0.005, 0.5))

@@ -37,6 +37,8 @@ class Ladder:
         tested = in_force.highest_score
         if tested is None:
             tested = max(map(max, filter(None, in_force.calibration_scores.values())), default=0.0)
+        # One cut-off serves all actions, so it stops at the least tested.
+        tested = min([tested, *(in_force.highest_by_action or {}).values()])
         certified = max(map(in_force.highest_passing, in_force.actions), default=0.0)
         return cls(edges, certified, tested, in_force.score_range[0] - 1)
 

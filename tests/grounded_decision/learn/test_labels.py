@@ -7,7 +7,7 @@ from grounded_decision.cases.table import UNKNOWN, Categories
 from grounded_decision.errors import UserError
 from grounded_decision.learn import RiskTarget, learn_policy
 from grounded_decision.learn.labels import labelled_cases
-from tests.support.ordinary import Process, spot_checked
+from tests.support.ordinary import Process, history_of, spot_checked
 
 TARGET = RiskTarget(0.05)
 WHOLE = Process().draw(0)
@@ -33,6 +33,9 @@ def test_spot_checks_certify_once_they_are_said_to_be_random():
 
 
 ACTED = replace(WHOLE, was_acted_on=(np.arange(len(WHOLE)) % 10 > 0).astype(np.int8))
+DECLINED = np.arange(len(WHOLE)) % 3 == 0
+_ACTIONS = Categories(("allow", "decline"), DECLINED.astype(np.int32))
+TWO_ACTIONS = replace(WHOLE, cases=replace(WHOLE.cases, actions=_ACTIONS))
 
 
 @pytest.mark.parametrize(
@@ -42,11 +45,25 @@ ACTED = replace(WHOLE, was_acted_on=(np.arange(len(WHOLE)) % 10 > 0).astype(np.i
         (labelled(np.where(SCORES < 0.95, 0.2, 0)), "of high-scoring ones"),
         (labelled(np.where(SCORES < 0.5, 0.1, 0.3)), "of high-scoring ones"),
         (labelled(1 - WHOLE.action_was_correct), "all are wrong"),
+        (labelled(np.where(DECLINED, 0.05, 0.6), TWO_ACTIONS), "of 'allow' ones"),
     ],
 )
-def test_labels_that_follow_the_verdict_or_the_score_are_refused(history, cause):
+def test_labels_that_follow_the_verdict_action_or_score_are_refused(history, cause):
     with pytest.raises(UserError, match=f"{cause}, so outcomes are not missing at random"):
         learn_policy(history, TARGET, missing_at_random=True)
+
+
+def test_spot_checks_do_not_favour_large_clusters():
+    # 5.7% by card, but under 4% among the cards that have some outcome.
+    cards = np.r_[np.arange(8_000), 8_000 + np.arange(60_000) // 15]
+    rng = np.random.default_rng(5)
+    wrong = rng.random(68_000) < np.where(cards < 8_000, 0.08, 0.01)
+    history = history_of(rng.random(68_000), wrong)
+    fields = {"card": Categories.of(list(map(str, cards)))}
+    history = spot_checked(replace(history, cases=replace(history.cases, fields=fields)))
+    policy = learn_policy(history, TARGET, cluster_by="card", missing_at_random=True)
+    assert not policy.certified
+    assert "leaves 12,000 of 68,000" in "\n".join(policy.explain())
 
 
 def test_each_segment_is_checked_by_itself():

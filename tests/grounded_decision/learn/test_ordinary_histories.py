@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 
 from grounded_decision import EvidenceSnapshot
-from grounded_decision.learn import WIDE, RiskTarget, learn_parameters, learn_policy, policy_run
+from grounded_decision.learn import (
+    WIDE,
+    Policy,
+    RiskTarget,
+    learn_parameters,
+    learn_policy,
+    policy_run,
+)
 from tests.support import ordinary
 from tests.support.ordinary import Process, history_of
 from tests.support.populations import most_misses_expected, with_graph
@@ -21,6 +28,25 @@ def test_no_rule_reaches_past_the_scores_that_were_tested(count):
     verdicts = [policy.decide(EvidenceSnapshot(label_score=s), "allow") for s in (0.05, 0.06, 0.99)]
     assert [each.reasons for each in verdicts] == [(), ("unusual_case",), ("unusual_case",)]
     assert "(the highest that was tested)" in "\n".join(policy.explain())
+
+
+def test_what_was_tested_goes_by_action_and_needs_an_outcome():
+    rng = np.random.default_rng(0)
+    actions = rng.choice(["allow", "refund"], 20_000).astype(object)
+    scores = rng.random(20_000) * np.where(actions == "refund", 0.06, 0.5)
+    actions[np.random.default_rng(0).permutation(20_000)[0]] = "only calibrated"
+    scores[:50] = np.linspace(0.6, 1, 50)
+    history = history_of(scores, scores < 0, proposed_action=actions)
+    history.action_was_correct[:50] = -1
+    policy = Policy.from_json(learn_policy(history, TARGET).to_json())
+    for action, score, reasons in [
+        ("allow", 0.49, ()),
+        ("allow", 0.7, ("unusual_case",)),
+        ("refund", 0.05, ()),
+        ("refund", 0.1, ("unusual_case",)),
+        ("only calibrated", 0.01, ("unknown_action",)),
+    ]:
+        assert policy.decide(EvidenceSnapshot(label_score=score), action).reasons == reasons
 
 
 def test_a_score_that_only_calibrated_was_not_tested():
@@ -110,5 +136,4 @@ def test_no_candidate_is_tested_twice_and_the_starts_spend_no_more_than_the_leve
 
 def test_the_classic_recipe_gives_what_it_gave_in_release_0_1_0():
     learned = learn_parameters(with_graph().draw(np.random.default_rng(0), 8_000), TARGET)
-    as_then = replace(learned, by_action=None, float32_scores=False)
-    assert as_then.fingerprint == "params@674dc5aed69f"
+    assert learned.fingerprint == "params@674dc5aed69f"

@@ -74,9 +74,22 @@ def test_a_rise_is_found_from_months_alone_and_with_some_times_absent():
     assert period.rests_since_ms == period.last_ms == START_MS + 4 * DAY_MS
 
 
+def test_no_rise_is_ruled_out_where_none_could_be_seen():
+    history = ordinary.DOUBLES.draw(0)
+    times = history.timestamp_ms
+    for seen in (np.where(times < START_MS + 44 * DAY_MS, times, NO_TIME), times * 0 + START_MS):
+        text = "\n".join(learn_policy(replace(history, timestamp_ms=seen), TARGET).explain())
+        assert "No rise" not in text
+        assert ("have no timestamp" in text) == (NO_TIME in seen)
+
+
+def test_a_rise_too_faint_for_each_segment_is_found_in_all_together():
+    assert ordinary.results_in_segments(ordinary.DOUBLES, 10)[0] <= 0.3
+
+
 def test_the_classic_recipe_takes_no_notice_of_time():
     history = ordinary.DOUBLES.draw(0)
     history.action_was_correct[::2] = 1
     dated, blind = (learn_policy(h, TARGET, recipe="classic") for h in (history, undated(history)))
-    assert replace(dated.segments[""], period=None) == blind.segments[""]
+    assert dated == blind
     assert dated.certified
