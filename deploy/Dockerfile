@@ -1,4 +1,4 @@
-# From the root of the checkout: docker build -f deploy/Dockerfile -t grounded-decision:0.1.0 .
+# From the root of the checkout: docker build -f deploy/Dockerfile -t grounded-decision:0.2.0 .
 FROM python:3.12-slim-bookworm AS build
 WORKDIR /source
 COPY . .

@@ -11,7 +11,7 @@ labels:
 images:
   - name: grounded-decision
     newName: registry.example.com/grounded-decision
-    newTag: 0.1.0
+    newTag: 0.2.0
 # The name gets a hash of the file, so a change to it rolls the pods.
 configMapGenerator:
   - name: grounded-decision
