@@ -1,6 +1,7 @@
 """Outcomes and heartbeats, which share a topic."""
 
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
@@ -26,7 +27,7 @@ from grounded_decision.events.records import (
 
 _OPTION = "--outcome-fields"
 _FIELDS = (*OUTCOME_FIELDS, *HEARTBEAT_FIELDS)
-_SOURCE = re.compile(r"[A-Za-z0-9._-]{1,64}")
+_NOT_IN_A_SOURCE = re.compile(r"[^A-Za-z0-9._-]")
 _UNSTATED = 2**62
 
 
@@ -148,13 +149,17 @@ class _OutcomeReading(Reading):
         names, unread = lists.ids(sources)
         found = {}
         for row, (place, name) in enumerate(zip(places, names, strict=True)):
-            if row in unread or (name and not _SOURCE.fullmatch(name)):
-                cause = "must be up to 64 letters, digits, dots, hyphens and underscores"
-                advice = f"if it names no producer, add source= to {_OPTION}"
-                self.faults.setdefault(place, f"`{self.name('source')}` {cause}; {advice}")
             if through_ms[row] == NO_TIME:
                 cause = "must be a time, in ISO 8601 or Unix time"
                 self.faults.setdefault(place, f"`{self.name('complete_through')}` {cause}")
             if place not in self.faults:
-                found[place] = name, int(through_ms[row])
+                found[place] = "" if row in unread else _source_name(name), int(through_ms[row])
         return found
+
+
+def _source_name(text: str) -> str:
+    """Short and plain, since the names of all sources must fit beside a committed offset."""
+    plain = _NOT_IN_A_SOURCE.sub("_", text)
+    if plain == text and len(text) <= 64:
+        return text
+    return f"{plain[-55:]}_{zlib.crc32(text.encode()):08x}"

@@ -62,11 +62,11 @@ def test_a_label_counts_only_for_a_classifier():
 
 def test_heartbeats_are_kept_by_source():
     beat = {"heartbeat": True, "complete_through": "2099-01-01T00:00:00Z"}
-    bad = [{"heartbeat": True}, beat | {"source": "a b"}, beat | {"source": {}}]
+    bad = [{"heartbeat": True}]
     named = [beat | {"source": "bank", "complete_through": time} for time in (STATED, STATED - 1)]
     batch = read(*bad, beat, *named, outcome("a"))
     assert batch.heartbeats == {"": ARRIVAL, "bank": STATED}
-    assert (list(batch.faults), batch.case_ids) == ([0, 1, 2], [b"a"])
+    assert (list(batch.faults), batch.case_ids) == ([0], [b"a"])
     mapping = {"complete_through": "feed.upto", "case_id": "@key"}
     record = encode_heartbeat(datetime.fromtimestamp(STATED / 1000, UTC), mapping, "bank")
     assert read(record.value, mapping=mapping).heartbeats == {"bank": STATED}
@@ -82,9 +82,10 @@ def test_a_hint_maps_the_time_too_and_never_reverses_the_meaning():
     assert outcome_hint(as_values({"case_id": 1, "approved": True}), classifier=True) is None
 
 
-def test_a_heartbeat_whose_source_is_another_field_is_told_how_to_be_read():
-    values = [b'{"heartbeat": true, "complete_through": 1800000000, "source": "/bank/disputes"}']
-    arrival_ms = np.array([2 * 10**12])
-    assert decode_outcomes(values, arrival_ms).faults[0].endswith("add source= to --outcome-fields")
-    mended = decode_outcomes(values, arrival_ms, mapping={"source": ""})
-    assert mended.heartbeats == {"": 1_800_000_000_000}
+def test_a_source_of_any_kind_leaves_its_heartbeat_valid():
+    sources = ["/bank/disputes", "/bank:disputes", "é" * 300, {"id": 1}]
+    batch = read(*({"heartbeat": True, "complete_through": STATED, "source": s} for s in sources))
+    assert not batch.faults
+    first, second, long, unnamed = batch.heartbeats
+    assert (first[:-8], second[:-8]) == ("_bank_disputes_",) * 2
+    assert (len(long), long.isascii(), unnamed) == (64, True, "")
