@@ -136,8 +136,8 @@ class Deployment:
         self.workers = []
         # For every worker.
         self.options = ()
-        # The address that workers are given, which can lead through a Link.
-        self.workers_broker = broker
+        # Another address for the workers, such as a Link's.
+        self.workers_broker = None
         self._client = {"bootstrap.servers": broker, **_QUIET}
         self.admin = AdminClient(self._client)
 
@@ -155,7 +155,7 @@ class Deployment:
 
     def worker(self, *options, window="1h", env=None):
         """Starts a `run` without waiting for it."""
-        arguments = ["--broker", self.workers_broker, "--app", self.names.app]
+        arguments = ["--broker", self.workers_broker or self.broker, "--app", self.names.app]
         arguments += ["--outcome-window", window]
         for role, topic in self.names.user_topics.items():
             arguments += [f"--{role}-topic", topic]

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.versions import ROLLBACK_DEPTH
 from grounded_decision.loop.records.control import (
     AttemptStarted,
@@ -31,7 +32,9 @@ def test_any_past_version_is_shown_and_saved(deployment, cli):
     for step in reversed(range(ROLLBACK_DEPTH)):
         log.publish(policy("fr", "de", max_risk=0.05 + step / 10_000))
     relearn(log, Candidate, learned(0.7))
-    assert "params show --save" in log.state.refusal(Rollback(at_ms=0, by="", to=old.fingerprint))
+    assert "params show --save" in fold.refusal_of(
+        log.state, Rollback(at_ms=0, by="", to=old.fingerprint)
+    )
     deployment.create_topic(deployment.names.control, 1, retention_ms=-1)
     deployment.send(deployment.names.control, log.payloads)
 

@@ -50,7 +50,7 @@ def test_a_cold_start_certifies_itself_awaits_approval_and_exports(deployment, t
     assert {tuple(d["reasons"]) for d in deployment.decisions()} == {("no_certificate",)}
     listed = deployment.command("params", "list").stdout
     assert "awaits approval, acts on " in listed
-    assert "against the incumbent's 0.0%" in listed
+    assert "against the incumbent's 0%" in listed
 
     deployment.command("params", "approve")
     deployment.send(deployment.names.evidence, [evidence("sure", 0.1), evidence("unsure", 0.9)])
