@@ -21,7 +21,7 @@ from grounded_decision.loop.steer.status import SteeringStatus
 from grounded_decision.loop.steer.terms import Terms
 from grounded_decision.policy.policy import MAX_SEGMENTS
 
-# A look at one segment costs about a millisecond, and so gets this much time.
+# A look at one segment costs a millisecond or two, and so gets this much time.
 _PACE_MS = 25
 
 

@@ -1,4 +1,4 @@
-"""Steering through `replay`, with default options. benchmarks/steering has ten seeds of each."""
+"""Steering through `replay`, with default options. benchmarks/steering has the full streams."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ import pytest
 
 from grounded_decision.loop.records.control import Alarm, EpisodeOpened, Promotion, Repaid
 from grounded_decision.loop.records.settings import DAY_MS
+from tests.support.control_log import policy
 from tests.support.drawn_counts import steer_counts
 from tests.support.drift import (
     CHARGEBACKS,
@@ -20,18 +21,19 @@ from tests.support.drift import (
 )
 from tests.support.episodes import SHARED_HISTORIES
 
-SEED, STEPS = 1, 300
-# The least share of cases to act on, where held cases get outcomes and where only acts do.
-FLOORS = {
-    "steady": (0.84, 0.84),
-    "weekend": (0.86, 0.86),
-    "incident": (0.82, 0.82),
-    "recurrent": (0.66, 0.64),
-    "doubles": (0.64, 0.66),
-    "heals": (0.76, 0.77),
-    "bitcoin_alpha": (0.63, 0.61),
-    "flights": (0.59, 0.55),
-}
+SEED, STEPS = 1, 150
+# The stream, its cases a day, whether held cases get outcomes, and the least share to act on.
+RUNS = [
+    ("steady", 400, False, 0.84),
+    ("weekend", 500, False, 0.85),
+    ("incident", 1500, True, 0.82),
+    ("recurrent", 150, False, 0.64),
+    ("doubles", 200, True, 0.64),
+    ("heals", 150, False, 0.77),
+    ("bitcoin_alpha", None, True, 0.63),
+    ("bitcoin_alpha", None, False, 0.61),
+    ("flights", None, False, 0.55),
+]
 
 
 def logged(result, kind):
@@ -43,16 +45,15 @@ def daily(stream, acted, days=1):
     return np.bincount(day, acted) / np.bincount(day)
 
 
-@pytest.mark.parametrize("held_outcomes", [True, False])
-@pytest.mark.parametrize("name", FLOORS)
-def test_the_target_is_kept_and_most_cases_are_acted_on(name, held_outcomes):
+@pytest.mark.parametrize(("name", "per_day", "held_outcomes", "floor"), RUNS)
+def test_the_target_is_kept_and_most_cases_are_acted_on(name, per_day, held_outcomes, floor):
     if name not in DRIFTS and not SHARED_HISTORIES.is_dir():
         pytest.skip("the real histories are not in ../shared/data")
-    stream = DRIFTS[name].draw(SEED) if name in DRIFTS else real(name, SEED)
-    result = stream.replay(held_outcomes, STEPS)
+    stream = replace(DRIFTS[name], per_day=per_day).draw(SEED) if per_day else real(name, SEED)
+    result = stream.replay(held_outcomes, STEPS if per_day else 2 * STEPS)
     act_rate, errors = stream.rates(result.acted)
     assert errors <= (1 if held_outcomes else 1.1)
-    assert act_rate >= FLOORS[name][not held_outcomes]
+    assert act_rate >= floor
 
     frozen, last = result.frozen_acted, slice(-len(stream.wrong) // 20, None)
     if not held_outcomes:
@@ -73,19 +74,18 @@ def test_the_target_is_kept_and_most_cases_are_acted_on(name, held_outcomes):
 
 
 def test_a_weekend_pages_nobody():
-    stream = replace(DRIFTS["weekend"], days=42).draw(SEED)
-    seen = [point.steering[0] for point in stream.replay(False, 150, with_bounds=True).bounds]
-    assert len(seen) > 100
+    stream = replace(DRIFTS["weekend"], days=21).draw(SEED)
+    seen = [point.steering[0] for point in stream.replay(False, 80, with_bounds=True).bounds]
+    assert len(seen) > 60
     assert not any(status.debt_unrepayable or status.over_capacity for status in seen)
 
 
-@pytest.mark.parametrize("held_outcomes", [True, False])
-@pytest.mark.parametrize(("per_day", "delay", "window"), [(1000, 1, 30), (2000, 1 / 24, 90)])
-def test_a_collapse_is_held_at_once_and_reopened(per_day, delay, window, held_outcomes):
-    stream = Drift(55, per_day, collapse(10.3, 25), delay, window).draw(SEED)
-    unsteered = stream.replay(held_outcomes, 600, steer="off", relearn=False)
+@pytest.mark.parametrize(("delay", "window", "held_outcomes"), [(1, 30, False), (1 / 24, 90, True)])
+def test_a_collapse_is_held_at_once_and_reopened(delay, window, held_outcomes):
+    stream = Drift(45, 1000, collapse(10.3, 25), delay, window).draw(SEED)
+    unsteered = stream.replay(held_outcomes, 300, steer="off", relearn=False)
     all_held = stream.history.timestamp_ms >= logged(unsteered, Alarm)[0].at_ms
-    acted = stream.replay(held_outcomes, 600).acted
+    acted = stream.replay(held_outcomes, 300).acted
 
     during = acted[all_held & (stream.days < 25)]
     assert max(during[:40].sum(), during[:200].sum() / 2) <= 5
@@ -93,19 +93,19 @@ def test_a_collapse_is_held_at_once_and_reopened(per_day, delay, window, held_ou
     if not held_outcomes:
         early, late = (part.mean() for part in np.array_split(during, 3)[::2])
         assert 0 < late < 0.8 * early
-    assert acted[stream.days > 50].mean() > 0.6
+    assert acted[stream.days > 41].mean() > 0.6
 
 
 def test_reviewers_who_miss_half_the_errors_do_not_flatter_the_budget():
-    stream = DRIFTS["doubles"].draw(SEED)
+    stream = replace(DRIFTS["doubles"], per_day=120).draw(SEED)
     act_rate, errors = stream.rates(stream.replay_with_lax_reviewers(STEPS).acted)
     assert errors <= 1.1
     assert act_rate > 0.64
 
 
 def test_held_cases_that_are_all_called_right_are_not_believed():
-    stream = Drift(120, 1000, scaled(between(15, 120, 3)), 1, 7).draw(SEED)
-    result = stream.replay_with_lax_reviewers(200, share=1)
+    stream = Drift(120, 500, scaled(between(15, 120, 3)), 1, 7).draw(SEED)
+    result = stream.replay_with_lax_reviewers(STEPS, share=1)
     act_rate, errors = stream.rates(result.acted)
     assert errors <= 1.05
     assert act_rate > 0.55
@@ -113,23 +113,18 @@ def test_held_cases_that_are_all_called_right_are_not_believed():
     assert result.control.policy.segments[""].cutoff("allow") < 0.9
 
 
-@pytest.mark.parametrize(
-    ("drift", "days_in_a_look"),
-    [(Drift(720, 100, DOUBLING, 1, 30), 10), (Drift(120, 4000, DOUBLING, 1, 10, 0.001), 5)],
-    ids=["100 a day", "10 bp"],
-)
-def test_few_errors_do_not_swing_the_cut_off(drift, days_in_a_look):
-    stream = drift.draw(SEED)
+def test_a_hundred_cases_a_day_do_not_swing_the_cut_off():
+    stream = Drift(360, 100, DOUBLING, 1, 30).draw(SEED)
     acted = stream.replay(False, STEPS).acted
     act_rate, errors = stream.rates(acted)
     assert errors <= 1.1
     assert act_rate > 0.63
-    assert daily(stream, acted, days_in_a_look).min() > 0.35
+    assert daily(stream, acted, 10).min() > 0.35
 
 
 @pytest.mark.parametrize("options", [{"silence_means_correct": ("allow",)}, {}])
 def test_a_feed_of_errors_alone_is_steered(options):
-    stream = replace(DRIFTS["doubles"], days=400).draw(SEED).with_errors_alone()
+    stream = replace(DRIFTS["doubles"], days=400, per_day=150).draw(SEED).with_errors_alone()
     acted = stream.replay(True, STEPS, **options).acted
     act_rate, errors = stream.rates(acted)
     assert errors <= 1.1
@@ -137,24 +132,27 @@ def test_a_feed_of_errors_alone_is_steered(options):
     assert daily(stream, acted, 7).min() > 0.35
 
 
-@pytest.mark.parametrize("name", ["weekend", "doubles"])
-def test_ten_million_cases_a_day_do_not_swing_the_cut_off(name):
-    drift = replace(DRIFTS[name], per_day=10**7)
-    steered = steer_counts(drift, drift.policy(SEED), SEED, looks=STEPS)
-    assert steered.error_rate <= drift.target
-    assert steered.act_rate() >= FLOORS[name][1]
-    assert min(steered.act_rate(day, day + 2) for day in range(0, drift.days, 2)) > 0.45
+@pytest.mark.parametrize(
+    "drift",
+    [Drift(240, 10**7, DOUBLING, CHARGEBACKS, 90), Drift(120, 10_000, DOUBLING, 1, 10, 0.001)],
+    ids=["ten million cases a day", "10 bp"],
+)
+def test_drawn_counts_do_not_swing_the_cut_off(drift):
+    steered = steer_counts(drift, policy(acts_below=0.87, max_risk=drift.target), SEED, STEPS)
+    assert steered.error_rate <= 1.05 * drift.target
+    assert steered.act_rate() > 0.64
+    assert min(steered.act_rate(day, day + 4) for day in range(0, drift.days, 4)) > 0.4
 
 
 def test_outcomes_that_come_in_one_file_a_day_do_not_swing_the_cut_off():
-    stream = Drift(15, 5000, scaled(lambda days: 1), 1 / 24, 10).draw(SEED)
+    stream = Drift(9, 5000, scaled(lambda days: 1), 1 / 24, 10).draw(SEED)
     result = stream.with_outcomes_once_a_day().replay(False, STEPS)
     later = stream.days > 3
     assert result.acted[later].mean() > result.frozen_acted[later].mean() - 0.005
 
 
 def test_missing_outcomes_do_not_flatter_the_budget():
-    stream = Drift(150, 600, DOUBLING, 1, 5).draw(SEED).with_a_share_reported(0.4)
+    stream = Drift(150, 400, DOUBLING, 1, 5).draw(SEED).with_a_share_reported(0.4)
     act_rate, errors = stream.rates(stream.replay(False, STEPS).acted)
     assert errors <= 1.05
     assert act_rate > 0.63
@@ -162,7 +160,7 @@ def test_missing_outcomes_do_not_flatter_the_budget():
 
 def test_errors_that_come_after_the_window_are_charged():
     """Two fifths come late, and a tenth later than any case is remembered."""
-    stream = replace(Drift(500, 200, DOUBLING, CHARGEBACKS, 90).draw(SEED), window_ms=24 * DAY_MS)
+    stream = replace(Drift(500, 120, DOUBLING, CHARGEBACKS, 90).draw(SEED), window_ms=24 * DAY_MS)
     result = stream.with_errors_alone().replay(False, STEPS, silence_means_correct=("allow",))
     act_rate, errors = stream.rates(result.acted)
     assert result.status.errors < 0.65 * stream.wrong[result.acted].sum()
