@@ -62,7 +62,12 @@ class MonitorRole(Role):
     async def handle(self, batch: Batch) -> Commit:
         commit, raw = Commit(), batch.records.get(self._partition, [])
         kept = [record for record in raw if record.value is not None]
-        read = {r.offset: c for r, c in without_junk(COUNTS_RECORDS, kept, self.names.counts)}
+        ledger = range(self.config.partition_counts[self.names.ledger])
+        read = {
+            record.offset: content
+            for record, content in without_junk(COUNTS_RECORDS, kept, self.names.counts)
+            if isinstance(content, Snapshot) or content.partition in ledger
+        }
         commit.counted["junk_records", self.names.counts] += len(kept) - len(read)
         records = list(read.values())
         if self._load_until is not None:

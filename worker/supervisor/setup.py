@@ -93,9 +93,11 @@ async def _check_everything(
             existing = await topics.describe_existing(admin, names.all_topics)
             to_create = await _check_topics(config, setup, state, existing, admin)
         if names.as_logged(state.topics) != names:
-            groups = await admin.describe_consumer_groups([*map(names.group, ("decide", "join"))])
-            if any(group["members"] for part in groups for group in part.to_object()["groups"]):
-                raise still_running(names)
+            # One at a time: aiokafka misreads an answer for several.
+            for role in ("decide", "join"):
+                (answer,) = await admin.describe_consumer_groups([names.group(role)])
+                if any(group["members"] for group in answer.to_object()["groups"]):
+                    raise still_running(names)
         is_ours = state.topics.get("decisions") == names.decisions
         await refuse_shared_decisions(connection, admin, names, is_ours=is_ours)
         first_offsets = await plan_first_offsets(config, setup, state, admin, asker)

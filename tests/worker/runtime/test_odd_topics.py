@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from grounded_decision.loop.records.counts import COUNTS_RECORDS, PartitionProgress, Progress
 from tests.support.deployment import eventually
 from tests.support.events import evidence, outcome
 from tests.support.raw_log import emptied_markers
 
 JUNK = [b"junk", b"", b"\x02", b"\x07abc", b"\x01\x93\x01\x02\x03", b"\x02\xc1gd\x90", b"{}"]
+NO_SUCH_PARTITION = COUNTS_RECORDS.encode(PartitionProgress(99, Progress()))
 
 
 def transaction(deployment, topic, value, *, commit):
@@ -66,13 +68,14 @@ def test_junk_on_any_internal_topic_is_skipped(deployment, with_params, tmp_path
     worker = deployment.worker(*with_params, window="2s").wait_until_ready()
     for topic in names.internal_topics:
         deployment.send(topic, JUNK, key=lambda _: b"snapshot", partition=0)
+    deployment.send(names.counts, [NO_SUCH_PARTITION], key=lambda _: b"progress/99")
     deployment.send(names.control, [{"format": 2}, {"format": 9}])
     with deployment.heartbeats():
         deployment.send(names.evidence, [evidence("a")])
         deployment.send(names.outcomes, [outcome("a")])
         deployment.wait_for_status(acts=1, outcomes=1, pending_cases=0)
-    for topic in (names.ledger, names.counts):
-        worker.wait_for_metric("junk_records_total", len(JUNK), topic=topic)
+    worker.wait_for_metric("junk_records_total", len(JUNK), topic=names.ledger)
+    worker.wait_for_metric("junk_records_total", len(JUNK) + 1, topic=names.counts)
     worker.stop()
     worker.start().wait_until_ready()
     deployment.command("export", "-o", tmp_path / "settled.jsonl")
