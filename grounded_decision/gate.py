@@ -1,21 +1,25 @@
-"""Deciding a batch of cases under a policy."""
+"""Deciding a batch of cases under the params of one model or several."""
 
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases.schema import EVIDENCE_FIELDS, RANGES
+from grounded_decision.cases.schema import EVIDENCE_FIELDS, MODEL, RANGES
 from grounded_decision.cases.spelling import spell_name
 from grounded_decision.cases.table import Bools, Cases, Categories, Floats
 from grounded_decision.policy import checks
-from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.models import Models, Params
 from grounded_decision.reasons import BIT, Reason
 
 _LOWEST, _HIGHEST = np.array([RANGES[name] for name in EVIDENCE_FIELDS]).T[:, :, None]
 _BIT = {reason: np.uint16(bit) for reason, bit in BIT.items()}
 _TABULATED_SIZES = 1 << 14
+# In place of a certificate.
+_NO_MODEL, _NO_SEGMENT = -2, -1
+# An index for each case, or one for all.
+Places: TypeAlias = Any
 
 
 def invalid_evidence(cases: Cases) -> Bools:
@@ -43,21 +47,24 @@ def log_sizes(n: Floats) -> Floats:
 
 
 class Gate:
-    """A policy laid out as tables, so that a batch costs the same however many segments it has."""
+    """Params laid out as tables, so that a batch costs the same however many segments they have."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Params) -> None:
         self.policy = policy
-        learned = list(policy.segments.values())
-        self._segment_index = {name: index for index, name in enumerate(policy.segments)}
+        self.models = models = Models.of(policy)
+        learned = [certificate.learned for certificate in models.certificates]
         actions = sorted({action for params in learned for action in params.actions})
         self._action_index = {action: index for index, action in enumerate(actions)}
+        self._index_segments()
+        self._index_models()
 
-        # The last row is for segments never seen, and the last column for actions never seen.
-        shape = (len(learned) + 1, len(actions) + 1)
+        # The last rows are for cases with no certificate, and the last column for unseen actions.
+        shape = (len(learned) + 2, len(actions) + 1)
         self._highest_score = np.full(shape, np.inf)
         self._refusal = np.full(shape, BIT[Reason.UNKNOWN_ACTION], np.uint16)
-        self._refusal[-1] = BIT[Reason.UNKNOWN_SEGMENT]
-        uncertified = Reason.UNCERTIFIED_SEGMENT if policy.segment_by else Reason.NO_CERTIFICATE
+        self._refusal[_NO_MODEL] = BIT[Reason.UNKNOWN_MODEL]
+        self._refusal[_NO_SEGMENT] = BIT[Reason.UNKNOWN_SEGMENT]
+        uncertified = Reason.UNCERTIFIED_SEGMENT if self._divisions else Reason.NO_CERTIFICATE
         for row, params in enumerate(learned):
             if not params.certified:
                 self._refusal[row] = BIT[uncertified]
@@ -76,22 +83,58 @@ class Gate:
         self._line = setting("decision_line")
         self._minimum_support = setting("minimum_support")
         self._require_support = setting("require_support")
-        self._unit_scores = np.array([p.scores_in_unit_interval for p in learned] + [False])
+        self._weight_cap = setting("weight_cap")
+        self._unit_scores = np.array([p.scores_in_unit_interval for p in learned] + [False] * 2)
+
+    def _index_segments(self) -> None:
+        """A table with an axis for each field that divides them. Its last entries are unseen."""
+        keys = list(self.models.keys.values())
+        self._divisions = {
+            field: {value: code for code, value in enumerate(dict.fromkeys(k[axis] for k in keys))}
+            for axis, field in enumerate(self.models.newest.divided_by)
+        }
+        indexes = list(self._divisions.values())
+        self._segment_of = np.full([len(index) + 1 for index in indexes], -1, np.int16)
+        for segment, key in enumerate(keys):
+            self._segment_of[tuple(map(dict.__getitem__, indexes, key))] = segment
+
+    def _index_models(self) -> None:
+        self._model_index = {model: index for index, model in enumerate(self.models.policies)}
+        segments = {name: index for index, name in enumerate(self.models.segments)}
+        self._row_of = np.full((len(self._model_index) + 1, len(segments) + 1), _NO_SEGMENT)
+        self._row_of[-1] = _NO_MODEL
+        for row, (model, segment, _) in enumerate(self.models.certificates):
+            self._row_of[self._model_index[model], segments[segment]] = row
 
     def segments(self, cases: Cases) -> NDArray[np.int16]:
         """Each case's index in `policy.segments`, or -1 for a value never seen."""
-        if self.policy.segment_by is None:
+        if not self._divisions:
             return np.zeros(len(cases), np.int16)
-        values = cases.categories(self.policy.segment_by)
-        return _lookup(values, self._segment_index, -1).astype(np.int16)
+        codes = (_lookup(cases.categories(f), index, -1) for f, index in self._divisions.items())
+        segments: NDArray[np.int16] = self._segment_of[tuple(codes)]
+        return segments
 
-    def reasons(
-        self, cases: Cases, segments: NDArray[np.int16] | None = None
-    ) -> NDArray[np.uint16]:
+    def model_of(self, cases: Cases) -> NDArray[np.int32] | int:
+        """Each case's index in `models.policies`, or -1. One number if no params name a model."""
+        if list(self._model_index) == [""]:
+            return 0
+        return _lookup(cases.categories(MODEL), self._model_index, self._model_index.get("", -1))
+
+    def versions(self, cases: Cases) -> Categories:
+        """The fingerprint of the params that decide each case, or "" if its model has none."""
+        names = (*(policy.fingerprint for policy in self.models.policies.values()), "")
+        return Categories(names, np.full(len(cases), self.model_of(cases) % len(names), np.int32))
+
+    def certificates(self, cases: Cases, segments: NDArray[np.int16] | None = None) -> Places:
+        """Each case's index in `models.certificates`. Below 0 it has none, and is held."""
+        if not self._divisions:
+            return self._row_of[self.model_of(cases), 0]
+        segments = self.segments(cases) if segments is None else segments
+        return self._row_of[self.model_of(cases), segments]
+
+    def reasons(self, cases: Cases, certificates: Places | None = None) -> NDArray[np.uint16]:
         """Each case's reasons to hold, as a mask of `reasons.BIT`. Zero means act."""
-        rows: Any = 0
-        if self.policy.segment_by is not None:
-            rows = (self.segments(cases) if segments is None else segments).astype(np.intp)
+        rows = self.certificates(cases) if certificates is None else certificates
         width = self._refusal.shape[1]
         cells = rows * width + _lookup(cases.actions, self._action_index, width - 1).astype(np.intp)
         score, n, degree, lambda_hat, p_hat, own_line, support = cases.evidence
@@ -115,15 +158,19 @@ class Gate:
             supported = checks.is_supported(support, self._minimum_support[rows], optional)
             masks |= ~supported * _BIT[Reason.LOW_SUPPORT]
 
+        invalid = invalid_evidence(cases)
+        if weight_by := self.models.weight_by:
+            weights = cases.weights(weight_by)
+            masks[weights > self._weight_cap[rows]] = BIT[Reason.OVER_WEIGHT_CAP]
+            invalid |= ~checks.is_weight(weights)
         refusals = self._refusal.take(cells)
         reasons: NDArray[np.uint16] = masks * (refusals == 0) | refusals
-        invalid = invalid_evidence(cases)
         outside_unit = (score < 0) | (score > 1)
         if outside_unit.any():
             invalid |= outside_unit & self._unit_scores[rows]
-        for name in self.policy.required_fields:
+        for name in self.models.required_fields:
             # Deciding needs no cluster, so cases that were read without one are not at fault.
-            if name in cases.fields or name == self.policy.segment_by:
+            if name in cases.fields or name in self._divisions:
                 column = cases.categories(name)
                 invalid |= "" in column.names and column.isin([""])
         reasons[invalid] = BIT[Reason.INVALID_EVIDENCE]
@@ -144,15 +191,15 @@ def _lookup(column: Categories, index: dict[str, int], default: int) -> NDArray[
 
 
 class _Setting:
-    """One setting for each segment. Where all that can act agree, no look-up is made."""
+    """One setting for each certificate. Where all that can act agree, no look-up is made."""
 
     def __init__(self, values: list[float | None], certified: list[bool]) -> None:
         self._in_use = {value for value, used in zip(values, certified, strict=True) if used}
-        self._table = np.array([*values, None], np.float64)  # None becomes NaN
+        self._table = np.array([*values, None, None], np.float64)  # None becomes NaN
         self._shared = self._table[certified.index(True) if any(certified) else 0]
 
     def is_always(self, value: float | None) -> bool:
         return self._in_use <= {value}
 
-    def __getitem__(self, rows: Any) -> checks.Values:
+    def __getitem__(self, rows: Places) -> checks.Values:
         return self._table[rows] if len(self._in_use) > 1 else self._shared

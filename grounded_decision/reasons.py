@@ -23,6 +23,8 @@ class Reason(StrEnum):
     UNKNOWN_SEGMENT = "unknown_segment"
     UNCERTIFIED_SEGMENT = "uncertified_segment"
     ERROR_BUDGET = "error_budget"
+    OVER_WEIGHT_CAP = "over_weight_cap"
+    UNKNOWN_MODEL = "unknown_model"
 
 
 BIT = {reason: 1 << position for position, reason in enumerate(Reason)}

@@ -19,6 +19,11 @@ EVIDENCE_FIELDS = tuple(RANGES)
 GRAPH_FIELDS = EVIDENCE_FIELDS[1:]
 NUMBER_RANGES = RANGES | {"probability": (0.0, 1.0)}
 
+# The field that names whose score a case has. It is read only under params that name a model.
+MODEL = "model"
+# Sums of many such weights, and of their squares, stay finite.
+WEIGHT_RANGE = (0.0, 1e100)
+
 TRUTH_FIELDS = ("action_was_correct", "label", "was_acted_on")
 TIME_FIELDS = ("timestamp", "outcome_at")
 # What is not known when a case is decided.

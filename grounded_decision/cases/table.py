@@ -91,7 +91,7 @@ def _take(column: Any, rows: Rows) -> Any:
     if isinstance(column, np.ndarray):
         return column[rows] if column.ndim == 1 else column[:, rows]
     if isinstance(column, Mapping):
-        return {name: each.take(rows) for name, each in column.items()}
+        return {name: _take(each, rows) for name, each in column.items()}
     return column if isinstance(column, tuple) else column.take(rows)
 
 
@@ -101,6 +101,8 @@ def _joined(parts: Sequence[Any], name: str) -> Any:
         return np.concatenate(columns, axis=-1)
     if isinstance(first, Mapping):
         names = dict.fromkeys(name for column in columns for name in column)
+        if name == "numbers":
+            return {n: np.concatenate([part.weights(n) for part in parts]) for n in names}
         return {n: Categories.concatenate([part.categories(n) for part in parts]) for n in names}
     return first if isinstance(first, tuple) else first.concatenate(columns)
 
@@ -113,8 +115,10 @@ class Cases(_Table):
     actions: Categories
     # One row for each of EVIDENCE_FIELDS and one column for each case. NaN stands for absent.
     evidence: Floats
-    # The fields that params segment or cluster by.
+    # The fields that params segment or cluster by, and the model's name.
     fields: Mapping[str, Categories] = field(default_factory=dict)
+    # The field that params weigh by. NaN stands for absent.
+    numbers: Mapping[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.case_ids)
@@ -128,6 +132,12 @@ class Cases(_Table):
         if name == "proposed_action":
             return self.actions
         return self.fields.get(name) or Categories.absent(len(self))
+
+    def weights(self, name: str | None) -> Floats:
+        """The field to weigh by. With none, every case weighs 1."""
+        if name is None:
+            return np.ones(len(self))
+        return self.numbers[name] if name in self.numbers else np.full(len(self), np.nan)
 
 
 # In the three-valued columns of a History; 0 is false and 1 is true.

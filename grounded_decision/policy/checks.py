@@ -9,6 +9,8 @@ import struct
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+from grounded_decision.cases.schema import WEIGHT_RANGE
+
 # A float or a bool, or an array of them.
 Values: TypeAlias = Any
 
@@ -65,6 +67,10 @@ def top_of_float32(score: float) -> float:
     (bits,) = struct.unpack("i", struct.pack("f", score))
     single, above = struct.unpack("2f", struct.pack("2i", bits, bits + (1 if bits >= 0 else -1)))
     return max(score, math.nextafter((single + above) / 2, -math.inf)) if single else score
+
+
+def is_weight(weight: Values) -> Values:
+    return (weight >= WEIGHT_RANGE[0]) & (weight <= WEIGHT_RANGE[1])
 
 
 def is_supported(support: Values, minimum: Values, may_be_absent: Values) -> Values:

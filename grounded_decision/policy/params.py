@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from enum import StrEnum
 from functools import cached_property
 from numbers import Real
@@ -11,9 +12,10 @@ from typing import Any, Literal, Self, TypedDict
 import msgspec
 
 from grounded_decision.cases.schema import RANGES
+from grounded_decision.cases.spelling import spell_name
 from grounded_decision.errors import UserError
 from grounded_decision.policy import params_format
-from grounded_decision.policy.checks import highest_usual_score, top_of_float32
+from grounded_decision.policy.checks import highest_usual_score, is_weight, top_of_float32
 from grounded_decision.policy.decision import (
     DEFAULT_LIMITS,
     Calibration,
@@ -24,6 +26,7 @@ from grounded_decision.policy.decision import (
 from grounded_decision.policy.grid import ParameterGrid
 from grounded_decision.policy.params_format import PROVENANCE
 from grounded_decision.policy.target import Procedure, RiskTarget
+from grounded_decision.policy.weights import Weights
 from grounded_decision.reasons import BIT, Reason
 
 RecipeName = Literal["wide", "classic"]
@@ -108,6 +111,12 @@ class LearnedParameters:
     classifier_actions: tuple[str, ...] = ()
     # The fields to segment or cluster by that every case of the history had.
     required_fields: tuple[str, ...] = ()
+    # None weighs every case as 1.
+    weights: Weights | None = None
+    # The model whose scores were tested. None applies to every case.
+    model: str | None = None
+    # Where each action has its own target, the one action that this segment has.
+    action: str | None = None
 
     target: RiskTarget
     grid: ParameterGrid
@@ -154,6 +163,10 @@ class LearnedParameters:
             raise UserError(f"calibration_scores lacks the known action {min(lost)!r}")
         if not len(self.classifier_actions) == len(set(self.classifier_actions) - {""}) <= 2:
             raise UserError("classifier_actions must be one action or two different ones")
+        if "" in (self.model, self.action):
+            raise UserError("model and action must be names, or be left out")
+        if self.certified and self.weights and not (self.weights.cap and self.weights.typical):
+            raise UserError("certified weights must have their cap and their typical weight")
         if self.significance is not None and not 0 <= self.significance < 1:
             raise UserError(f"significance must lie in [0, 1), not {self.significance}")
         counts: dict[str, Any] = {name: getattr(self, name) or 0 for name in _COUNTS}
@@ -172,6 +185,15 @@ class LearnedParameters:
     def actions(self) -> tuple[str, ...]:
         """The actions that may be acted on."""
         return self.known_actions or tuple(self.calibration_scores)
+
+    @property
+    def weight_by(self) -> str | None:
+        return self.weights.by if self.weights else None
+
+    @property
+    def weight_cap(self) -> float:
+        """The heaviest case that may be acted on."""
+        return (self.weights.cap or 0.0) if self.weights else 1.0
 
     @property
     def score_range(self) -> tuple[float, float]:
@@ -199,8 +221,23 @@ class LearnedParameters:
         """The learned settings, for `decide`. Of `base`, only `require_support=True` is kept."""
         return replace(self._limits, require_support=True) if base.require_support else self._limits
 
-    def apply(self, evidence: EvidenceSnapshot, proposed_action: str) -> EvidenceSnapshot:
-        """The evidence with this action's calibration scores and the learned line, for `decide`."""
+    def apply(
+        self,
+        evidence: EvidenceSnapshot,
+        proposed_action: str,
+        *,
+        weight: float | None = None,
+        model: object = None,
+    ) -> EvidenceSnapshot:
+        """The evidence with this action's calibration scores and the learned line, for `decide`.
+
+        Params that weigh cases need the case's `weight`, and those that name a model its `model`.
+        """
+        scores = self.calibration(proposed_action)
+        if reason := self.refusal(weight, model, scores):
+            # Another model's scores may have another scale.
+            scale = RANGES["label_score"] if reason is Reason.UNKNOWN_MODEL else self.score_range
+            scores = Calibration((), scale, BIT[reason])
         line = evidence.p_threshold
         # An invalid line of the case's own stays, so that `decide` refuses it as the gate does.
         if self.decision_line is not None and (
@@ -219,8 +256,20 @@ class LearnedParameters:
             line,
             score,
             evidence.support,
-            self.calibration(proposed_action),
+            scores,
         )
+
+    def refusal(
+        self, weight: object, model: object, scores: Calibration | None = None
+    ) -> Reason | None:
+        """Why a case is held for its weight or its model, whatever its evidence."""
+        if self.weights and not (isinstance(weight, Real | Decimal) and is_weight(float(weight))):
+            return Reason.INVALID_EVIDENCE
+        if self.model is not None and spell_name(model, [self.model]) != self.model:
+            return Reason.UNKNOWN_MODEL
+        if self.weights and isinstance(weight, Real | Decimal) and float(weight) > self.weight_cap:
+            return None if scores is None or scores.refusal else Reason.OVER_WEIGHT_CAP
+        return None
 
     def calibration(self, action: str) -> Calibration:
         known, otherwise = self._calibrations

@@ -11,17 +11,24 @@ import msgspec
 
 from grounded_decision.atomic import write_atomically
 from grounded_decision.cases.mapping import check_known_when_decided
+from grounded_decision.cases.schema import MODEL
 from grounded_decision.cases.spelling import spell_name
 from grounded_decision.errors import UserError
 from grounded_decision.policy import params_format
 from grounded_decision.policy.decision import Decision, EvidenceSnapshot, decide
 from grounded_decision.policy.params import LearnedParameters
-from grounded_decision.policy.target import RiskTarget
+from grounded_decision.policy.target import RiskTarget, loosest
 from grounded_decision.reasons import Reason, Verdict
 
 MAX_SEGMENTS = 64
 # These describe the app's events, so a segment that is learned again takes them over.
-_OF_THE_EVENTS = ("classifier_actions", "required_fields")
+_OF_THE_EVENTS = ("classifier_actions", "required_fields", "model")
+ACTION = "proposed_action"
+
+
+def segment_name(value: str, action: str) -> str:
+    """Of the cases with one value of `segment_by` and one action, which has its own target."""
+    return f"{value}/{action}"
 
 
 class _Segment(msgspec.Struct):
@@ -48,10 +55,22 @@ class Policy:
         if not 1 <= len(self.segments) <= MAX_SEGMENTS:
             raise UserError(f"there must be 1 to {MAX_SEGMENTS} segments, not {len(self.segments)}")
         clusters = (learned.cluster_by for learned in self.segments.values())
-        check_known_when_decided([self.segment_by, *clusters])
-        for name in ("target", "cluster_by", *_OF_THE_EVENTS):
+        check_known_when_decided([self.segment_by, *clusters, self.weight_by])
+        for name in ("cluster_by", "weight_by", *_OF_THE_EVENTS):
             if len({getattr(learned, name) for learned in self.segments.values()}) > 1:
                 raise UserError(f"all segments must have the same {name}")
+        targets: dict[str | None, RiskTarget] = {}
+        for name, learned in self.segments.items():
+            key = self.keys[name]
+            is_named = name == key[0] if len(key) == 1 else name == segment_name(*key)
+            if (learned.action or len(key) == 2) and not (is_named and learned.action == key[-1]):
+                raise UserError(f"segment {name!r} must be named after the action that it has")
+            if learned.target != targets.setdefault(learned.action, learned.target):
+                raise UserError("all segments must have the same target, or one for each action")
+        if None in targets and len(targets) > 1:
+            raise UserError("either every segment names its action, or none does")
+        if len({(target.confidence, target.measure) for target in targets.values()}) > 1:
+            raise UserError("the actions' targets must have the same confidence and measure")
 
     @classmethod
     def of(cls, learned: LearnedParameters) -> Self:
@@ -60,8 +79,32 @@ class Policy:
 
     @property
     def target(self) -> RiskTarget:
-        """What holds for all segments together."""
-        return next(iter(self.segments.values())).target
+        """What holds for all segments together: the loosest, if actions have their own."""
+        return loosest(learned.target for learned in self.segments.values())
+
+    @cached_property
+    def divided_by(self) -> tuple[str, ...]:
+        """The fields whose values pick a case's segment."""
+        if self.segment_by is None:
+            return ()
+        by_action = self.segment_by != ACTION and any(p.action for p in self.segments.values())
+        return (self.segment_by, ACTION) if by_action else (self.segment_by,)
+
+    @cached_property
+    def keys(self) -> dict[str, tuple[str, ...]]:
+        """Each segment's values of those fields. With no fields, the one segment has ""."""
+        if len(self.divided_by) < 2:
+            return {name: (name,) for name in self.segments}
+        actions = {name: learned.action or "" for name, learned in self.segments.items()}
+        return {n: (n.removesuffix(segment_name("", a)), a) for n, a in actions.items()}
+
+    @property
+    def model(self) -> str | None:
+        return next(iter(self.segments.values())).model
+
+    @property
+    def weight_by(self) -> str | None:
+        return next(iter(self.segments.values())).weight_by
 
     @property
     def cluster_by(self) -> str | None:
@@ -82,19 +125,20 @@ class Policy:
 
     @property
     def field_names(self) -> tuple[str, ...]:
-        """The fields to read from each case, besides its action."""
-        names = dict.fromkeys((self.segment_by, self.cluster_by))
-        return tuple(name for name in names if name and name != "proposed_action")
+        """The fields of text to read from each case, besides its action."""
+        names = dict.fromkeys((self.segment_by, self.cluster_by, self.model and MODEL))
+        return tuple(name for name in names if name and name != ACTION)
 
     def known_values(self, field: str) -> Collection[str]:
-        """The actions or the segments, as these params spell them."""
-        if field == self.segment_by:
-            return self.segments.keys()
-        return self._actions if field == "proposed_action" else ()
+        """The actions, the segments or the model, as these params spell them."""
+        return self._known.get(field, ())
 
     @cached_property
-    def _actions(self) -> frozenset[str]:
-        return frozenset(action for each in self.segments.values() for action in each.actions)
+    def _known(self) -> dict[str, frozenset[str]]:
+        actions = frozenset(action for each in self.segments.values() for action in each.actions)
+        values = map(frozenset, zip(*self.keys.values(), strict=True))
+        models = {MODEL: frozenset([self.model])} if self.model else {}
+        return {ACTION: actions, **models, **dict(zip(self.divided_by, values, strict=False))}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -110,6 +154,7 @@ class Policy:
         if name not in self.segments:
             raise UserError(f"these params have no segment {name!r}")
         kept = {key: getattr(self, key) or getattr(learned, key) for key in _OF_THE_EVENTS}
+        kept["action"] = self.segments[name].action
         if any(getattr(learned, key) != value for key, value in kept.items()):
             learned = replace(learned, **kept)
         return Policy({**self.segments, name: learned}, self.segment_by)
@@ -125,23 +170,30 @@ class Policy:
         return EvidenceSnapshot(label_score=score), action
 
     def decide(
-        self, evidence: EvidenceSnapshot, proposed_action: str, segment: object = ""
+        self,
+        evidence: EvidenceSnapshot,
+        proposed_action: str,
+        segment: object = "",
+        *,
+        weight: float | None = None,
+        model: object = None,
     ) -> Decision:
-        """Decide one case as the worker would. `segment` is its value of `segment_by`."""
-        proposed_action = spell_name(proposed_action, self.known_values("proposed_action"))
-        if self.segment_by is None:
-            segment = ""
-        elif self.segment_by == "proposed_action":
-            segment = proposed_action
-        name = spell_name(segment, self.segments)
+        """Decide one case as the worker would, given its values of the fields that params name."""
+        proposed_action = spell_name(proposed_action, self.known_values(ACTION))
+        value = proposed_action if self.segment_by == ACTION else ""
+        if self.segment_by not in (None, ACTION):
+            value = spell_name(segment, self.known_values(self.segment_by or ""))
+        name = segment_name(value, proposed_action) if len(self.divided_by) == 2 else value
         learned = self.segments.get(name)
-        if learned is None:
-            lacking = not name and self.segment_by in self.required_fields
-            refusal = Reason.INVALID_EVIDENCE if lacking else Reason.UNKNOWN_SEGMENT
+        if learned is None or self.keys[name][0] != value:
+            lacking = not value and self.segment_by in self.required_fields
+            first = next(iter(self.segments.values())).refusal(weight, model)
+            refusal = Reason.INVALID_EVIDENCE if lacking else first or Reason.UNKNOWN_SEGMENT
             decision = decide(evidence)
         else:
-            decision = decide(learned.apply(evidence, proposed_action), learned.limits())
-            if self.segment_by is None or learned.certified:
+            applied = learned.apply(evidence, proposed_action, weight=weight, model=model)
+            decision = decide(applied, learned.limits())
+            if self.segment_by is None or Reason.NO_CERTIFICATE not in decision.reasons:
                 return decision
             refusal = Reason.UNCERTIFIED_SEGMENT
         invalid = Reason.INVALID_EVIDENCE in decision.reasons

@@ -1,5 +1,6 @@
 """What is to be certified."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
@@ -62,3 +63,12 @@ class RiskTarget:
     def counts_holds(self) -> bool:
         """Whether a held case is a trial."""
         return self.measure is RiskMeasure.FALSE_ACT_RATE
+
+
+def loosest(targets: Iterable[RiskTarget]) -> RiskTarget:
+    """What holds wherever one of these does. They have one measure."""
+    distinct = set(targets)
+    if len(distinct) == 1:
+        return distinct.pop()
+    max_risk, confidence = max(t.max_risk for t in distinct), min(t.confidence for t in distinct)
+    return RiskTarget(max_risk, confidence, distinct.pop().measure)

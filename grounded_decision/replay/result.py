@@ -129,7 +129,7 @@ class Replay:
     def frozen_acted(self) -> Bools | None:
         if self.initial is None:
             return None
-        acted: Bools = Gate(self.initial).reasons(self.history.cases, self.segment) == 0
+        acted: Bools = Gate(self.initial).reasons(self.history.cases) == 0
         return acted
 
     @cached_property

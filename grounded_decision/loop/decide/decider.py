@@ -99,4 +99,4 @@ class Decider:
             reasons = np.where(invalid_evidence(cases), INVALID, BIT[Reason.NO_CERTIFICATE])
             return np.zeros(len(cases), np.int16), reasons.astype(np.uint16)
         segments = self._gate.segments(cases)
-        return segments, self._gate.reasons(cases, segments)
+        return segments, self._gate.reasons(cases, self._gate.certificates(cases, segments))
