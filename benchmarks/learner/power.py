@@ -14,6 +14,7 @@ from grounded_decision.history import read_history
 from grounded_decision.learn import RiskTarget, learn_policy
 from tests.support.populations import score_only
 
+RUNS = 200
 HISTORIES = Path(__file__).resolve().parents[3] / "shared" / "data"
 MODELS = {
     "Sharp score": (-3.5, 2.2, 0.0),
@@ -21,11 +22,6 @@ MODELS = {
     "2% errors it cannot see": (-3.0, 1.8, 0.02),
 }
 COLUMNS = ("Cases", "Wide", "Classic", "MAPIE's default", "MAPIE's best setting")
-
-
-def seeds(size):
-    """Small histories vary most."""
-    return range(200 if size <= 7_000 else 40)
 
 
 def act_rates(history, fresh, target, seed):
@@ -54,7 +50,7 @@ def real_histories():
         whole = read_history(HISTORIES / f"{name}.jsonl.gz", times=False)
         for size in (1_200, 3_000, 7_000):
             runs = []
-            for seed in seeds(size):
+            for seed in range(RUNS):
                 rows = np.random.default_rng([seed, size]).permutation(len(whole))
                 history, fresh = whole.take(rows[:size]), whole.cases.take(rows[size:])
                 runs.append(act_rates(history, fresh, RiskTarget(risk), seed))
@@ -67,7 +63,7 @@ def simulations():
         population = score_only(*shape)
         for size in (1_200, 3_000, 10_000, 30_000):
             runs = []
-            for seed in seeds(size):
+            for seed in range(RUNS):
                 history = population.draw(np.random.default_rng([seed, size]), size)
                 runs.append(act_rates(history, population.members.cases, RiskTarget(0.05), seed))
             row(name, f"{size:,}", *cells(runs), f"{population.best_act_rate(0.05):.1%}")

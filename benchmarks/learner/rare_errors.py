@@ -1,6 +1,6 @@
 """At targets of 15 bp and 1 bp: the default beside Holm's procedure and release 0.1.0's default.
 
-From the checkout: python -m benchmarks.learner.rare_errors [HISTORIES OF 10^6 CASES]
+From the checkout: python -m benchmarks.learner.rare_errors
 """
 
 import json
@@ -38,22 +38,22 @@ def results(shape, max_risk, cases, runs, **options):
     return SHAPES[shape](max_risk, cases).results(runs, **options)
 
 
-def main(large_runs=RUNS):
+def main():
     header(
         "The mean share acted on",
-        *("Errors", "Target", "Cases", "Histories", "Default", "False", "Holm", "0.1.0's default"),
+        *("Errors", "Target", "Cases", "Default", "False", "Holm", "0.1.0's default"),
     )
-    for cases, runs in ((10**5, RUNS), (10**6, large_runs)):
+    for cases in (10**5, 10**6):
         for shape in SHAPES:
             for max_risk in (0.0015, 0.0001):
-                false, acts = results(shape, max_risk, cases, runs)
+                false, acts = results(shape, max_risk, cases, RUNS)
                 _, holm = results(
-                    shape, max_risk, cases, runs, recipe=replace(WIDE, procedure="holm")
+                    shape, max_risk, cases, RUNS, recipe=replace(WIDE, procedure="holm")
                 )
-                _, old = under_the_first_release(shape, max_risk, cases, runs)
+                _, old = under_the_first_release(shape, max_risk, cases, RUNS)
                 shares = (f"{share:.1%}" for share in (acts, false, holm, old))
-                row(shape, f"{max_risk * 10**4:.0f} bp", f"{cases:,}", runs, *shares)
+                row(shape, f"{max_risk * 10**4:.0f} bp", f"{cases:,}", *shares)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

@@ -1,13 +1,19 @@
 """Option types that several commands share."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
+from decimal import Decimal
 from typing import Annotated
 
 from cyclopts import Parameter, Token
 
+from grounded_decision.cases.spelling import spell_name
 from grounded_decision.durations import format_duration, parse_duration
 from grounded_decision.policy.target import SMALLEST_SHARE
+from grounded_decision.wording import exact_percent, listed
+
+_UNIT = re.compile(r"(%|bps?)$", re.IGNORECASE)
 
 
 def _duration(_hint: object, tokens: Sequence[Token]) -> timedelta:
@@ -30,18 +36,41 @@ def _columns(_hint: object, tokens: Sequence[Token]) -> dict[str, str]:
     return columns
 
 
-def _share(_hint: object, tokens: Sequence[Token]) -> float:
-    text = tokens[0].value.strip()
+def _read_share(text: str) -> float:
+    number, *unit = _UNIT.split(text.strip())
     try:
-        # Moving the point in the text keeps 2.9% and 0.029 the same float.
-        share = float(text[:-1].strip() + "e-2" if text.endswith("%") else text)
-    except ValueError:
+        # Moving the point in decimal keeps 2.9%, 290bp and 0.029 the same float.
+        share = float(Decimal(number).scaleb(0 if not unit else -2 if unit[0] == "%" else -4))
+    except (ArithmeticError, ValueError):
         share = -1.0
     if not 0 < share < 1:
-        raise ValueError("Give a share above 0 and below 1, such as 0.05 or 5%.")
+        raise ValueError("Give a share above 0 and below 1, such as 0.05, 5% or 10bp.")
     if share < SMALLEST_SHARE:
-        raise ValueError(f"The smallest share is {SMALLEST_SHARE:g}.")
+        raise ValueError(f"The smallest share is {exact_percent(SMALLEST_SHARE)}.")
     return share
+
+
+def _share(_hint: object, tokens: Sequence[Token]) -> float:
+    return _read_share(tokens[0].value)
+
+
+def _max_risk(_hint: object, tokens: Sequence[Token]) -> float | dict[str, float]:
+    if len(tokens) == 1 and "=" not in tokens[0].value:
+        return _read_share(tokens[0].value)
+    shares: dict[str, float] = {}
+    for pair in ",".join(token.value for token in tokens).split(","):
+        name, _, share = (part.strip() for part in pair.rpartition("="))
+        if not name:
+            raise ValueError(
+                "Give one share, or one for each action, such as allow=0.1%,decline=20%."
+            )
+        if (action := spell_name(name)) in shares:
+            raise ValueError(f"{listed([action])} is given two targets.")
+        try:
+            shares[action] = _read_share(share)
+        except ValueError as error:
+            raise ValueError(f"For {listed([action])}: {error}") from None
+    return shares
 
 
 Duration = Annotated[
@@ -49,6 +78,21 @@ Duration = Annotated[
 ]
 
 Share = Annotated[float, Parameter(converter=_share, metavar="SHARE")]
+
+# One share for all actions, or each action's own.
+MaxRisk = Annotated[
+    float | dict[str, float],
+    Parameter(
+        converter=_max_risk,
+        accepts_keys=False,
+        n_tokens=-1,
+        consume_multiple=False,
+        json_dict=False,
+        negative=(),
+        env_var_split=lambda _hint, value, **_: [value],
+        metavar="SHARE|ACTION=SHARE,...",
+    ),
+]
 
 # Declare it as `columns: Columns = None` and pass it on to `read_history`.
 Columns = Annotated[

@@ -40,9 +40,9 @@ def test_the_version(cli):
     [
         ("lern", 'Did you mean "learn"'),
         ("learn h.csv", "--max-risk"),
-        ("learn h.csv --max-risk 5", "such as 0.05 or 5%"),
-        ("learn h.csv --max-risk 1e-300", "The smallest share is 1e-09"),
-        ("learn h.csv --max-risk nan", "such as 0.05 or 5%"),
+        ("learn h.csv --max-risk 5", "such as 0.05, 5% or 10bp"),
+        ("learn h.csv --max-risk 1e-300", "The smallest share is 0.0000001%"),
+        ("learn h.csv --max-risk nan", "such as 0.05, 5% or 10bp"),
         ("learn h.csv --max-risk 0.05 --max-risk 0.5", "multiple times"),
         ("learn h.csv --max-risk 0.05 --cluster ring", "Unknown option"),
         ("learn h.csv --max-risk 0.05 --columns risk", "FIELD=COLUMN"),
