@@ -3,6 +3,7 @@
 import io
 import json
 import random
+from dataclasses import replace
 from decimal import Decimal
 from uuid import UUID
 
@@ -11,10 +12,17 @@ import numpy as np
 import polars as pl
 import pytest
 
-from grounded_decision.events import decode_evidence
+from grounded_decision.errors import UserError
+from grounded_decision.events import decode_evidence, encode_decisions, encode_evidence
 from grounded_decision.gate import Gate
-from grounded_decision.history import read_history
-from grounded_decision.learn import RiskTarget, history_from_columns, learn_policy
+from grounded_decision.history import read_history, write_history
+from grounded_decision.learn import HistoricalCase, RiskTarget, history_from_columns, learn_policy
+from grounded_decision.learn.historical import as_history
+from grounded_decision.policy.decision import EvidenceSnapshot
+from grounded_decision.policy.models import Models
+from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.weights import Weights
+from grounded_decision.reasons import Reason, reasons_in
 from worker.kafka.serde.avro import AvroReader
 
 ROWS = 600
@@ -67,6 +75,29 @@ class Scores:
         return pl.Series([format(score, digits) for score in self._singles])
 
 
+class Amounts:
+    def __init__(self, rng):
+        self._rng, self.values = rng, [rng.randrange(200_000) / 100 for _ in range(ROWS)]
+
+    def typed(self):
+        decimals = pl.Series([Decimal(str(each)) for each in self.values], dtype=pl.Decimal(38, 9))
+        singles = pl.Series(self.values, dtype=pl.Float32)
+        forms = (pl.Series(self.values), "double"), (singles, "float"), (decimals, DECIMAL)
+        return self._rng.choice([*forms, (self.printed(), "string")])
+
+    def printed(self):
+        digits = self._rng.choice([".2f", ".9f", "g"])
+        return pl.Series([format(amount, digits) for amount in self.values])
+
+
+def for_model(policy, model, cap):
+    weights = Weights(by="amount", cap=cap, typical=500.0)
+    segments = {
+        n: replace(each, model=model, weights=weights) for n, each in policy.segments.items()
+    }
+    return Policy(segments, policy.segment_by)
+
+
 def as_json(row):
     def plain(value):
         if isinstance(value, bytes):
@@ -82,9 +113,12 @@ def test_the_same_cases_by_every_way_in(tmp_path, seed):
     chances = [rng.choice([0.01, 0.07, 0.3, 0.64, 0.93, 0.99]) for _ in range(ROWS)]
     wrong = [int(chance in (0.3, 0.93, 0.99)) for chance in chances]
     score, outcome = ("probability", "label") if actions else ("label_score", "action_was_correct")
+    other = random.Random(-seed - 100)
     columns = {
         "case_id": Column(rng, [WHOLE, PADDED, UUIDS], range(ROWS)),
         "kind": Column(rng, [WHOLE, PADDED, WORDS, TRUTHS], rng.choices([1, 2], k=ROWS)),
+        "model": Column(other, [WHOLE, PADDED, WORDS], other.choices([1, 2, 3], k=ROWS)),
+        "amount": Amounts(other),
         score: Scores(rng, chances),
         outcome: Column(rng, [TRUTHS, WHOLE], [each ^ (not actions) for each in wrong]),
     }
@@ -110,7 +144,7 @@ def test_the_same_cases_by_every_way_in(tmp_path, seed):
     printed().write_csv(tmp_path / "csv")
     typed()[0].write_parquet(tmp_path / "parquet")
     (tmp_path / "jsonl").write_bytes(b"\n".join(as_objects()))
-    options = {"fields": ["kind"], "actions": actions}
+    options = {"fields": ["kind", "model"], "actions": actions, "weight_by": "amount"}
     histories = [
         read_history(tmp_path / "csv", columns=own, **options),
         read_history(tmp_path / "parquet", columns=own, **options),
@@ -119,6 +153,8 @@ def test_the_same_cases_by_every_way_in(tmp_path, seed):
         history_from_columns({c.name: c.to_numpy() for c in typed()[0]}, columns=own, **options),
     ]
     policy = learn_policy(rng.choice(histories), RiskTarget(0.2), segment_by="kind")
+    first, second, _ = sorted(set(columns["model"].spelt))
+    policy = Models.of([for_model(policy, first, 1500.0), for_model(policy, second, 1900.0)])
 
     frame, fields = typed()
     inner = {"type": "record", "name": "Data", "fields": fields}
@@ -134,6 +170,110 @@ def test_the_same_cases_by_every_way_in(tmp_path, seed):
     for cases in (each.cases for each in histories + events):
         assert cases.case_ids.tolist() == columns["case_id"].spelt
         assert cases.fields["kind"].tolist() == columns["kind"].spelt
+        assert cases.fields["model"].tolist() == columns["model"].spelt
+        # An Avro float comes with all the digits of a float32.
+        assert cases.numbers["amount"] == pytest.approx(columns["amount"].values, rel=1e-7)
         assert cases.actions.tolist() == histories[0].cases.actions.tolist()
         assert Gate(policy).reasons(cases).tolist() == expected.tolist()
     assert len({history.action_was_correct.tobytes() for history in histories}) == 1
+    assert events[0].faults == events[1].faults == {}
+    held_for = {reason for mask in expected.tolist() for reason in reasons_in(mask)}
+    assert held_for >= {Reason.UNKNOWN_MODEL, Reason.OVER_WEIGHT_CAP}
+
+    cases = histories[0].cases
+    written = encode_decisions(cases, expected, Gate(policy).versions(cases), 0)
+    for row, event in enumerate(map(json.loads, written)):
+        model = columns["model"].spelt[row]
+        own = policy.policies.get(model)
+        decision = (own or policy.newest).decide(
+            EvidenceSnapshot(label_score=event["evidence"]["label_score"]),
+            event["proposed_action"],
+            columns["kind"].spelt[row],
+            weight=columns["amount"].values[row],
+            model=model,
+        )
+        assert list(decision.reasons) == event["reasons"]
+        assert event["params"] == (own and own.fingerprint)
+
+
+@pytest.fixture(scope="module")
+def weighing():
+    table = {
+        "proposed_action": "allow",
+        "label_score": [0.1] * 300,
+        "action_was_correct": [True] * 300,
+    }
+    return for_model(learn_policy(history_from_columns(table), RiskTarget(0.2)), "v1", 100.0)
+
+
+@pytest.mark.parametrize(
+    ("amount", "cause"),
+    [
+        (None, "is missing"),
+        (-0.01, "must be from 0"),
+        ("$5", "must be a finite number"),
+        (True, "must be a finite number"),
+        (1e101, "must be from 0"),
+    ],
+)
+def test_a_bad_weight_is_invalid_evidence_by_every_way_in(tmp_path, weighing, amount, cause):
+    row = {"case_id": "a", "proposed_action": "allow", "label_score": 0.1, "model": "v1"}
+    rows = [row | {"total": amount}, row | {"case_id": "b", "total": 5}]
+    rows = [each | {"action_was_correct": True} for each in rows]
+    lines, mapping = list(map(as_json, rows)), {"amount": "total"}
+    (tmp_path / "jsonl").write_bytes(b"\n".join(lines))
+    cells = [["" if v is None else str(v) for v in each.values()] for each in rows]
+    (tmp_path / "csv").write_text("\n".join(map(",".join, [rows[0], *cells])))
+    batch = decode_evidence(lines, weighing, mapping=mapping)
+    assert batch.faults.keys() == {0}
+    assert batch.faults[0].startswith(f"`total` {cause}")
+    table = {name: [each[name] for each in rows] for name in rows[0]}
+    read = [
+        batch,
+        history_from_columns(table, columns=mapping, fields=["model"], weight_by="amount"),
+    ]
+    for path in tmp_path.iterdir():
+        with pytest.raises(UserError, match=f"line .: amount .*{cause}"):
+            read_history(path, columns=mapping, policy=weighing)
+        read.append(read_history(path, columns=mapping, policy=weighing, invalid_evidence="keep"))
+    for each in read:
+        held = map(reasons_in, Gate(weighing).reasons(each.cases).tolist())
+        assert list(map(list, held)) == [[Reason.INVALID_EVIDENCE], []]
+
+
+@pytest.mark.parametrize("name", ["h.csv", "h.jsonl", "h.parquet"])
+def test_weights_and_models_are_written_and_read_back(tmp_path, weighing, name):
+    (tmp_path / "own").write_text(
+        "case_id;proposed_action;label_score;action_was_correct;Amount;Model\n"
+        "a;allow;0,1;true;1.234,50;v1\nb;allow;0,1;true;0;\n"
+    )
+    history = read_history(tmp_path / "own", weight_by="amount", optional_fields=["model", "shop"])
+    write_history(history, tmp_path / name)
+    again = read_history(tmp_path / name, weight_by="amount", optional_fields=["model", "shop"])
+    sent = [record.value for record in encode_evidence(history.cases)]
+    for cases in (history.cases, again.cases, decode_evidence(sent, weighing).cases):
+        assert cases.numbers["amount"].tolist() == [1234.5, 0]
+        assert {name: each.tolist() for name, each in cases.fields.items()} == {"model": ["v1", ""]}
+    held = Gate(weighing).reasons(decode_evidence(sent, weighing).cases)
+    assert list(reasons_in(held[1])) == [Reason.UNKNOWN_MODEL]
+
+
+def test_objects_carry_their_weight():
+    case = HistoricalCase(EvidenceSnapshot(label_score=0.1), "allow", True, "a", weight=12.5)
+    assert HistoricalCase.from_dict(case.to_dict()) == case
+    assert HistoricalCase.from_dict(case.to_dict() | {"weight": "heavy"}).weight is None
+    assert as_history([case], "amount").cases.numbers["amount"].tolist() == [12.5]
+
+
+@pytest.mark.parametrize(
+    ("weight_by", "columns"),
+    [
+        ("action_was_correct", {}),
+        ("amount", {"amount": "action_was_correct"}),
+        ("lost", {"action_was_correct": "lost"}),
+        ("label_score", {}),
+    ],
+)
+def test_the_weight_is_neither_the_outcome_nor_a_field_of_the_schema(weight_by, columns):
+    with pytest.raises(UserError, match=f"cannot weigh by '{weight_by}'|column is the outcome"):
+        read_history("unread.csv", weight_by=weight_by, columns=columns)

@@ -9,7 +9,7 @@ import numpy as np
 from grounded_decision.cases import values
 from grounded_decision.cases.classifier import flip_labels, proposals
 from grounded_decision.cases.layout import extra_key, shown
-from grounded_decision.cases.schema import EVIDENCE_FIELDS, TIME_FIELDS, TRUTH_FIELDS
+from grounded_decision.cases.schema import EVIDENCE_FIELDS, TIME_FIELDS, TRUTH_FIELDS, WEIGHT
 from grounded_decision.cases.spelling import spell_column
 from grounded_decision.cases.table import NO_TIME, UNKNOWN, Cases, Categories, History, strings
 from grounded_decision.cases.times import time_ms
@@ -64,9 +64,13 @@ class Faults:
 
 class Assembly:
     def __init__(
-        self, part: Part, actions: Sequence[str] = (), known: KnownValues = lambda field: ()
+        self,
+        part: Part,
+        actions: Sequence[str] = (),
+        known: KnownValues = lambda field: (),
+        weight_by: str | None = None,
     ) -> None:
-        self._part, columns = part, part.columns
+        self._part, self._weight_by, columns = part, weight_by, part.columns
         # Cells without which a row is no case, evidence that the gate holds, and times.
         self.unusable, self.invalid, self.untimed = Faults(), Faults(), Faults()
         cases = self._cases(actions, known)
@@ -120,13 +124,20 @@ class Assembly:
         if "" in proposed.names:
             unread += (lacking := np.flatnonzero(proposed.isin([""])).tolist())
             self.invalid.add(lacking, lambda _: "proposed_action is missing")
+        numbers = {}
+        if name := self._weight_by:
+            read = values.numbers(WEIGHT, columns[WEIGHT])
+            numbers[name] = self._checked(self.invalid, WEIGHT, read)
+            lacking = np.flatnonzero(np.isnan(numbers[name])).tolist()
+            self.invalid.add(lacking, lambda _: f"{self._weight_by} is missing")
+            unread += [*lacking, *read[1]]
         evidence[0, unread] = np.nan
         fields = {key[1:]: text(key, key[1:]) for key in columns if key == extra_key(key[1:])}
-        return Cases(case_ids, proposed, evidence, fields)
+        return Cases(case_ids, proposed, evidence, fields, numbers)
 
     def _checked(self, faults: Faults, key: str, read: tuple[Any, values.Problems]) -> Any:
         column, problems = read[0], read[1] | self._part.problems.get(key, {})
-        name = key.removeprefix("+")
+        name = self._weight_by if key == WEIGHT else key.removeprefix("+")
         faults.add(
             problems,
             lambda row: f"{name} is {shown(self._part.cell(key, row))}, but {problems[row]}",

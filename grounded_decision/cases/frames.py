@@ -11,7 +11,7 @@ from grounded_decision.cases.cells import NumberStyle, unprotected
 from grounded_decision.cases.json_columns import JsonColumns, parse_object
 from grounded_decision.cases.layout import Layout
 from grounded_decision.cases.mapping import Path, leaves
-from grounded_decision.cases.schema import NUMBER_RANGES, TIME_FIELDS
+from grounded_decision.cases.schema import COLUMN_RANGES, NUMBER_RANGES, TIME_FIELDS
 from grounded_decision.cases.spelling import is_absent
 from grounded_decision.cases.table import NO_TIME, Categories
 from grounded_decision.errors import UserError
@@ -42,7 +42,7 @@ class FrameReader:
     ) -> None:
         """`head` has the first rows. `header` names the columns of a CSV file, which may repeat."""
         self._from_csv, self._style = header is not None, NumberStyle()
-        self._as_printed = layout.as_printed
+        self._as_printed, self._names = layout.as_printed, layout.sought
         # A source is a column, and a path into its cells where they hold objects as text.
         found: list[tuple[str, Path, Path, list[Any]]] = []
         for name, cells in zip(header or head.columns, head.head(SAMPLE_ROWS), strict=True):
@@ -57,7 +57,7 @@ class FrameReader:
     def part(self, frame: pl.DataFrame) -> Part:
         cells = {key: frame[name] for key, (name, path) in self.sources.items() if not path}
         if not self._style.proved:
-            self._style = NumberStyle.of([cells[key] for key in cells if key in NUMBER_RANGES])
+            self._style = NumberStyle.of([cells[key] for key in cells if key in COLUMN_RANGES])
         columns = {key: self._column(key, column) for key, column in cells.items()}
         problems = {}
         for name in {name for name, path in self.sources.values() if path}:
@@ -80,7 +80,7 @@ class FrameReader:
     def _column(self, key: str, cells: pl.Series) -> Any:
         if cells.dtype.is_nested() or cells.dtype == pl.Duration:
             raise UserError(
-                f"{key.removeprefix('+')} cannot be read from a column of {cells.dtype}."
+                f"{self._names.get(key, key)} cannot be read from a column of {cells.dtype}."
             )
         if key in TIME_FIELDS and (cells.dtype == pl.Date or cells.dtype == pl.Datetime):
             return cells.dt.epoch("ms").fill_null(NO_TIME).to_numpy()
@@ -89,7 +89,7 @@ class FrameReader:
                 raise UserError("case_id is a column of float32, which has rounded the ids.")
             if self._as_printed or key not in NUMBER_RANGES:
                 cells = cells.cast(pl.String).cast(pl.Float64)
-        if key in NUMBER_RANGES:
+        if key in COLUMN_RANGES:
             return self._style.numbers(cells)
         if key in TIME_FIELDS:
             return (cells if cells.dtype.is_integer() else cells.cast(pl.String)).to_list()

@@ -6,12 +6,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from grounded_decision.cases.hints import Sample, as_option, suggest_paths
-from grounded_decision.cases.mapping import check_known_when_decided, check_mapping, loosely
+from grounded_decision.cases.mapping import (
+    check_known_when_decided,
+    check_mapping,
+    check_weight_field,
+    loosely,
+)
 from grounded_decision.cases.schema import (
     GRAPH_FIELDS,
     HISTORY_FIELDS,
     NUMBER_RANGES,
     TIME_FIELDS,
+    WEIGHT,
     needed_fields,
 )
 from grounded_decision.errors import UserError
@@ -43,11 +49,19 @@ class Layout:
     # Whether a float32 is read as it prints, 0.64, or as it is, 0.6399999856948853.
     as_printed: bool = False
     option: str = "--columns"
+    weight_by: str | None = None
 
     def __post_init__(self) -> None:
-        known = (*HISTORY_FIELDS, *self.extra)
+        known = (*HISTORY_FIELDS, *self.named.values())
         check_mapping(self.mapping, known, self.needed.values(), self.option)
         check_known_when_decided(self.extra, self.mapping, self.classifier)
+        check_weight_field(self.weight_by, self.mapping, self.classifier)
+
+    @cached_property
+    def named(self) -> dict[str, str]:
+        """The fields that the user names, by their keys."""
+        weight = {} if self.weight_by is None else {WEIGHT: self.weight_by}
+        return {extra_key(field): field for field in self.extra} | weight
 
     @cached_property
     def outcome(self) -> str:
@@ -58,7 +72,7 @@ class Layout:
     def needed(self) -> dict[str, str]:
         """Fields by the keys of their columns, as are `sought`."""
         own = (*needed_fields(self.classifier), *[self.outcome] * self.outcomes)
-        fields = {field: field for field in own} | {extra_key(f): f for f in self.extra}
+        fields = {field: field for field in own} | self.named
         return {key: field for key, field in fields.items() if field not in self.optional}
 
     @cached_property
@@ -68,7 +82,8 @@ class Layout:
         own = (*needed_fields(self.classifier), *GRAPH_FIELDS, *outcomes, *TIME_FIELDS * self.times)
         taken = {loosely(path) for field, path in self.mapping.items() if field in HISTORY_FIELDS}
         kept = {f: f for f in own if self.mapping.get(f, loosely(f) not in taken)}
-        return kept | {extra_key(field): field for field in self.extra} | self.needed
+        named = {key: f for key, f in self.named.items() if self.mapping.get(f, True)}
+        return kept | named | self.needed
 
     def candidates(self, names: Sequence[str]) -> dict[str, list[int]]:
         """For each key, the places in `names` that could supply it. Dots mean nesting."""

@@ -7,7 +7,7 @@ from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
-from grounded_decision.cases.schema import LATER_FIELDS
+from grounded_decision.cases.schema import HISTORY_FIELDS, LATER_FIELDS, MODEL
 from grounded_decision.errors import UserError
 
 # A name, after those of the objects that it is nested in.
@@ -74,7 +74,10 @@ def check_mapping(
 
 
 def check_known_when_decided(
-    fields: Iterable[str | None], mapping: Mapping[str, str] | None = None, classifier: bool = False
+    fields: Iterable[str | None],
+    mapping: Mapping[str, str] | None = None,
+    classifier: bool = False,
+    use: str = "segment or cluster",
 ) -> None:
     """Refuse to segment or cluster by what comes after the decision, under any of its names."""
     renamed = mapping or {}
@@ -86,7 +89,7 @@ def check_known_when_decided(
         source = renamed.get(field, field)
         if name := field if field in later_fields else later.get(_column(source)):
             raise UserError(
-                f"cannot segment or cluster by {field!r}: "
+                f"cannot {use} by {field!r}: "
                 f"{'it' if field == name else f'it is read from the column of {name}, which'} "
                 "is not known when a case is decided. Choose a field of the evidence event."
             )
@@ -97,6 +100,14 @@ def check_known_when_decided(
                 f"{field} cannot be read from {source!r}: that column is the outcome, "
                 "which is not known when a case is decided."
             )
+
+
+def check_weight_field(
+    field: str | None, mapping: Mapping[str, str] | None = None, classifier: bool = False
+) -> None:
+    check_known_when_decided([field], mapping, classifier, "weigh")
+    if field in ("", MODEL, *HISTORY_FIELDS):
+        raise UserError(f"cannot weigh by {field!r}. Name a field of your own, such as amount.")
 
 
 def _column(name: object) -> str:

@@ -23,6 +23,9 @@ NUMBER_RANGES = RANGES | {"probability": (0.0, 1.0)}
 MODEL = "model"
 # Sums of many such weights, and of their squares, stay finite.
 WEIGHT_RANGE = (0.0, 1e100)
+# The user names the field to weigh by, so its column has a key that is no field's name.
+WEIGHT = "#weight"
+COLUMN_RANGES = NUMBER_RANGES | {WEIGHT: WEIGHT_RANGE}
 
 TRUTH_FIELDS = ("action_was_correct", "label", "was_acted_on")
 TIME_FIELDS = ("timestamp", "outcome_at")
@@ -49,7 +52,7 @@ def outcome_field(classifier: bool) -> str:
 
 
 def describe_range(field: str) -> str:
-    low, high = NUMBER_RANGES[field]
+    low, high = COLUMN_RANGES[field]
     if high < _LARGEST:
         return f"from {low:g} to {high:g}"
     return f"at least {low:g}" if low > -_LARGEST else "finite"

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grounded_decision.cases.json_columns import is_all
-from grounded_decision.cases.schema import MAX_TEXT_CHARACTERS, NUMBER_RANGES, describe_range
+from grounded_decision.cases.schema import COLUMN_RANGES, MAX_TEXT_CHARACTERS, describe_range
 from grounded_decision.cases.spelling import is_absent, spell_id, spell_name, truth
 from grounded_decision.cases.table import NO_TIME, UNKNOWN, Categories, Floats, Ints
 
@@ -26,7 +26,7 @@ Problems = dict[int, str]
 _KINDS = {
     **{
         field: Annotated[float, msgspec.Meta(ge=low, le=high)] | None
-        for field, (low, high) in NUMBER_RANGES.items()
+        for field, (low, high) in COLUMN_RANGES.items()
     },
     "text": Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARACTERS)] | None,
     "whole": Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | None,
@@ -36,7 +36,7 @@ _KINDS = {
 # As the fields of a struct, the types are compiled only once.
 _Lists = msgspec.defstruct(
     "Lists",
-    [(name, list[kind], []) for name, kind in _KINDS.items()],  # type: ignore[valid-type]
+    [(name.lstrip("#"), list[kind], []) for name, kind in _KINDS.items()],  # type: ignore[valid-type]
 )
 _FEW_NAMES = 100
 
@@ -64,7 +64,7 @@ def numbers(field: str, values: list[Any] | Floats) -> tuple[Floats, Problems]:
         if (plain := plain_numbers(field, values)) is not None:
             return plain, {}
         values = floats(list(map(_number, values)))
-    low, high = NUMBER_RANGES[field]
+    low, high = COLUMN_RANGES[field]
     rows = np.flatnonzero((values < low) | (values > high))
     causes = f"must be {describe_range(field)}", "must be a finite number"
     return values, dict(
@@ -130,6 +130,7 @@ def times(values: list[Any] | Ints, read: Callable[[Any], int]) -> tuple[Ints, P
 
 def _all_as(kind: str, values: list[Any]) -> list[Any] | None:
     """Checks a whole list at once, so that only one that fails is read value by value."""
+    kind = kind.lstrip("#")
     try:
         converted: list[Any] = getattr(msgspec.convert({kind: values}, _Lists), kind)
     except (msgspec.ValidationError, UnicodeError):

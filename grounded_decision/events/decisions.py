@@ -12,6 +12,7 @@ from grounded_decision.cases.schema import EVIDENCE_FIELDS
 from grounded_decision.cases.table import (
     Bools,
     Cases,
+    Categories,
     Floats,
 )
 from grounded_decision.events.records import encode_event
@@ -46,7 +47,7 @@ class DecisionEvent(msgspec.Struct, omit_defaults=True, gc=False):
 def encode_decisions(
     cases: Cases,
     reasons: NDArray[np.uint16],
-    params: str | None,
+    params: Categories | str | None,
     decided_at_ms: int,
     *,
     evidence: Iterable[Evidence] | None = None,
@@ -54,7 +55,10 @@ def encode_decisions(
     cutoffs: Floats | None = None,
     probes: Bools | None = None,
 ) -> list[bytes]:
-    """One decision event for each case. Pass `evidence` if it is at hand, to save rebuilding it."""
+    """One decision event for each case. `params` is one version, or each case's own.
+
+    Pass `evidence` if it is at hand, to save rebuilding it.
+    """
     masks = reasons.tolist()
     verdicts = {mask: (Verdict.HOLD if mask else Verdict.ACT).value for mask in set(masks)}
     listed = {mask: msgspec.Raw(encode_event(reasons_in(mask))) for mask in verdicts}
@@ -64,7 +68,7 @@ def encode_decisions(
         map(verdicts.__getitem__, masks),
         map(listed.__getitem__, masks),
         cases.actions.tolist(),
-        repeat(params),
+        _versions(params),
         repeat(decided_at_ms),
         evidence_of(cases) if evidence is None else evidence,
         repeat(False) if audit is None else audit.tolist(),
@@ -72,6 +76,15 @@ def encode_decisions(
         repeat(False) if probes is None else probes.tolist(),
     )
     return _encode_lines(decisions).split(b"\n")[:-1]
+
+
+def _versions(params: Categories | str | None) -> Iterable[str | None]:
+    if not isinstance(params, Categories):
+        return repeat(params)
+    names, codes = [name or None for name in params.names], params.codes
+    if len(codes) and (codes == codes[0]).all():
+        return repeat(names[codes[0]])
+    return map(names.__getitem__, codes.tolist())
 
 
 def evidence_of(cases: Cases) -> Iterable[Evidence]:

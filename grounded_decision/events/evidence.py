@@ -16,14 +16,16 @@ from grounded_decision.cases.mapping import (
     Path,
     check_known_when_decided,
     check_mapping,
+    check_weight_field,
 )
 from grounded_decision.cases.schema import (
     CASE_FIELDS,
     EVIDENCE_FIELDS,
     GRAPH_FIELDS,
+    WEIGHT,
     needed_fields,
 )
-from grounded_decision.cases.table import Cases, Categories, Ints, strings
+from grounded_decision.cases.table import Cases, Categories, Floats, Ints, strings
 from grounded_decision.events.decisions import Evidence, as_json
 from grounded_decision.events.paths import evidence_paths
 from grounded_decision.events.reading import Reading, add_hints, suggest
@@ -33,7 +35,7 @@ from grounded_decision.events.records import (
     Values,
 )
 from grounded_decision.gate import Gate
-from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.models import Params
 from grounded_decision.reasons import BIT, Reason
 
 _OPTION = "--evidence-fields"
@@ -58,7 +60,7 @@ class EvidenceBatch:
 
 def decode_evidence(
     values: Values,
-    policy: Policy | None = None,
+    policy: Params | None = None,
     *,
     mapping: Mapping[str, str] = NO_MAPPING,
     actions: Sequence[str] = (),
@@ -76,7 +78,7 @@ def decode_evidence(
 
 def evidence_hint(
     values: Values,
-    policy: Policy | None = None,
+    policy: Params | None = None,
     *,
     mapping: Mapping[str, str] = NO_MAPPING,
     actions: Sequence[str] = (),
@@ -93,14 +95,16 @@ def evidence_hint(
 
 
 def check_evidence_mapping(
-    mapping: Mapping[str, str], policy: Policy | None, actions: Sequence[str] = ()
+    mapping: Mapping[str, str], policy: Params | None, actions: Sequence[str] = ()
 ) -> None:
     """Params that come later may use any field, so only a near miss of a name is refused."""
     is_classifier = bool(_classifier_actions(policy, actions))
-    fields = policy.field_names if policy else ()
-    needed = (*needed_fields(is_classifier), *fields)
-    check_mapping(mapping, (*CASE_FIELDS, *fields), needed, _OPTION, others=True)
+    fields, weights = _named_fields(policy)
+    needed = (*needed_fields(is_classifier), *fields, *weights)
+    check_mapping(mapping, (*CASE_FIELDS, *fields, *weights), needed, _OPTION, others=True)
     check_known_when_decided(fields, mapping, is_classifier)
+    for name in weights:
+        check_weight_field(name, mapping, is_classifier)
 
 
 class _EvidenceReading(Reading):
@@ -109,16 +113,16 @@ class _EvidenceReading(Reading):
 
     def __init__(
         self,
-        policy: Policy | None,
+        policy: Params | None,
         actions: Sequence[str],
         mapping: Mapping[str, str],
         values: Values,
         records: Sequence[Envelope],
     ) -> None:
         self._policy, self._actions = policy, _classifier_actions(policy, actions)
-        needed, fields = needed_fields(bool(self._actions)), policy.field_names if policy else ()
+        needed, (fields, weights) = needed_fields(bool(self._actions)), _named_fields(policy)
         self._paths, field_paths = evidence_paths(
-            (*needed, *GRAPH_FIELDS), fields, *mapping.items()
+            (*needed, *GRAPH_FIELDS), (*fields, *weights), *mapping.items()
         )
         paths = chain(*self._paths.values(), *field_paths.values())
         super().__init__(mapping, RecordColumns(paths, values, records), (*GRAPH_FIELDS, *fields))
@@ -150,6 +154,7 @@ class _EvidenceReading(Reading):
             proposed,
             evidence,
             {name: self._categories(name, field_paths[name], name in required) for name in fields},
+            {name: self._weights(name, field_paths[name]) for name in weights},
         )
         self._refuse_scores_off_scale(cases)
         positions = np.arange(len(cases))
@@ -197,12 +202,16 @@ class _EvidenceReading(Reading):
             self.require(field, column.isin([""]), why)
         return column
 
+    def _weights(self, field: str, paths: Sequence[Path]) -> Floats:
+        column = self.checked(field, lists.numbers(WEIGHT, self.columns.first(paths)))
+        self.require(field, np.isnan(column))
+        return column
+
     def _refuse_scores_off_scale(self, cases: Cases) -> None:
         score = cases.column("label_score")
         rows = np.flatnonzero((score < 0) | (score > 1))
-        segments = self._policy.segments.values() if self._policy else ()
-        if len(rows) and self._policy and any(each.scores_in_unit_interval for each in segments):
-            invalid = Gate(self._policy).reasons(cases.take(rows)) == BIT[Reason.INVALID_EVIDENCE]
+        if len(rows) and self._policy and (gate := _gate_of_unit_scores(self._policy)):
+            invalid = gate.reasons(cases.take(rows)) == BIT[Reason.INVALID_EVIDENCE]
             cause = (
                 f"`{self.name('label_score')}` must be from 0 to 1, as the history's scores were"
             )
@@ -210,5 +219,25 @@ class _EvidenceReading(Reading):
                 self.faults.setdefault(row, cause)
 
 
-def _classifier_actions(policy: Policy | None, actions: Sequence[str]) -> Sequence[str]:
+_last_gate: list[Gate] = []
+
+
+def _gate_of_unit_scores(policy: Params) -> Gate | None:
+    """Kept for the next batch: beside a model with another scale, every batch asks for it."""
+    if not _last_gate or _last_gate[0].policy is not policy:
+        _last_gate[:] = [Gate(policy)]
+    gate = _last_gate[0]
+    return (
+        gate if any(c.learned.scores_in_unit_interval for c in gate.models.certificates) else None
+    )
+
+
+def _named_fields(policy: Params | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those of text, and the one to weigh by."""
+    if policy is None:
+        return (), ()
+    return policy.field_names, (policy.weight_by,) if policy.weight_by else ()
+
+
+def _classifier_actions(policy: Params | None, actions: Sequence[str]) -> Sequence[str]:
     return (policy and policy.classifier_actions) or actions

@@ -29,12 +29,14 @@ def encode_evidence(
         columns["proposed_action"] = cases.actions.tolist()
     columns |= {name: as_json(name, column) for name, column in numbers.items()}
     paths = case_paths(columns, mapping)
-    if "evidence" in cases.fields:
+    if "evidence" in (*cases.fields, *cases.numbers):
         paths |= {name: paths[name][-1:] for name in numbers if name not in mapping}
     placed = {paths[name][0]: column for name, column in columns.items() if paths[name]}
-    for name, column in cases.fields.items():
+    named = {name: [text or None for text in each.tolist()] for name, each in cases.fields.items()}
+    named |= {name: as_json(name, each) for name, each in cases.numbers.items()}
+    for name, values in named.items():
         for path in paths_of(name, mapping)[:1]:
-            placed.setdefault(path, [value or None for value in column.tolist()])
+            placed.setdefault(path, values)
     return _encoded(placed, case_ids)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from grounded_decision.cases.assembly import Part
 from grounded_decision.cases.frames import SAMPLE_ROWS
 from grounded_decision.cases.json_columns import JsonColumns, is_all, parse_object
-from grounded_decision.cases.layout import Layout, extra_key
+from grounded_decision.cases.layout import Layout
 from grounded_decision.cases.mapping import Path, leaves, parse_path
 from grounded_decision.cases.schema import GRAPH_FIELDS
 from grounded_decision.cases.table import Ints
@@ -67,15 +67,18 @@ def _parts(blocks: Iterator[_Records], layout: Layout) -> Iterator[tuple[Ints, P
             raise _not_an_object(line, error) from None
     seen, names = list(sample), [".".join(path) for path in sample]
     # These may be absent from any row, but not from all.
-    sparse = {key: f for key, f in layout.needed.items() if key in (extra_key(f), layout.outcome)}
+    sparse = {key: f for key, f in layout.needed.items() if key in (*layout.named, layout.outcome)}
     lenient = replace(layout, optional=[*layout.optional, *sparse.values()])
     paths = {key: seen[place] for key, place in lenient.locate(names, lambda: sample).items()}
     if paths.keys() & {"label", "action_was_correct"}:
         sparse.pop(layout.outcome, None)
     awaited = {key: field for key, field in sparse.items() if key not in paths}
     nested = any(path[0] == "evidence" and len(path) > 1 for path in seen)
+    # An object that has the name of an optional field is something else of the user's.
+    unsought = ["probability", "label"]
+    unsought += [key for key, f in layout.named.items() if any(path[0] == f for path in seen)]
     for key, field in layout.sought.items():
-        if key not in ("probability", "label") or key in awaited:
+        if key not in unsought or key in awaited:
             inside = ("evidence",) * (nested and key in GRAPH_FIELDS)
             paths.setdefault(key, (*inside, *parse_path(layout.mapping.get(field, field))))
     for lines, records in chain(first, blocks):

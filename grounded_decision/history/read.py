@@ -14,12 +14,13 @@ import numpy as np
 from grounded_decision.cases.assembly import Assembly, Faults, KnownValues, as_a_whole
 from grounded_decision.cases.classifier import classifier_actions
 from grounded_decision.cases.layout import Layout
+from grounded_decision.cases.schema import MODEL
 from grounded_decision.cases.table import UNKNOWN, History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.history.formats import open_parts
 from grounded_decision.history.repeats import look_alikes, repeated_rows
 from grounded_decision.history.text import RowError
-from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.models import Models, Params
 
 _log = logging.getLogger(__name__)
 
@@ -32,8 +33,10 @@ def read_history(
     *,
     columns: Mapping[str, str] | None = None,
     fields: Sequence[str] = (),
+    optional_fields: Sequence[str] = (),
+    weight_by: str | None = None,
     actions: Sequence[str] = (),
-    policy: Policy | None = None,
+    policy: Params | None = None,
     encoding: str = "utf-8",
     outcomes: Literal["required", "optional", "ignored"] = "required",
     times: bool | Literal["if readable"] = True,
@@ -46,8 +49,10 @@ def read_history(
     Args:
         columns: The file's own name for each field that it names differently.
         fields: Further columns to keep as text, to segment or cluster by.
+        optional_fields: Columns to keep as text if the file has them, such as `model`.
+        weight_by: The column that gives each case's weight, such as an amount.
         actions: Those of a classifier, whose file has `probability` and `label`.
-        policy: The params that will decide the cases. They give `fields` and `actions` too.
+        policy: The params that will decide the cases. They give their own fields and actions.
         encoding: That of a text file which has no byte order mark.
         outcomes: A case without one gets `UNKNOWN`. If they are required, some case must have one.
         times: Whether to read `timestamp` and `outcome_at`.
@@ -57,21 +62,26 @@ def read_history(
 
     Rows kept as invalid or left out as copies are logged as warnings.
     """
-    actions = _actions(actions, policy)
+    models, mapping = Models.of(policy) if policy else None, columns or {}
+    actions, policies = _actions(actions, policy), models.policies if models else {}
     optional = ["label", "action_was_correct"] * (outcomes != "required")
-    if policy and policy.cluster_by and outcomes == "ignored":
-        optional.append(policy.cluster_by)  # It matters to learning alone.
-    extra = dict.fromkeys((*fields, *(policy.field_names if policy else ())))
+    if models and models.newest.cluster_by and outcomes == "ignored":
+        optional.append(models.newest.cluster_by)  # It matters to learning alone.
+    if "" in policies and len(policies) > 1:
+        optional_fields = [*optional_fields, MODEL]
+    if_there = [name for name in optional_fields if name not in fields and not mapping.get(name)]
+    extra = dict.fromkeys((*fields, *(policy.field_names if policy else ()), *optional_fields))
     extra.pop("proposed_action", None)
     layout = Layout(
-        columns or {},
+        mapping,
         extra=[*extra],
         classifier=bool(actions),
         outcomes=outcomes != "ignored",
         times=bool(times),
-        optional=optional,
+        optional=optional + if_there,
+        weight_by=_weight_by(weight_by, policy),
         # Params that tell the two apart must get the number that they were learned from.
-        as_printed=not policy or all(each.float32_scores for each in policy.segments.values()),
+        as_printed=not models or all(each.learned.float32_scores for each in models.certificates),
     )
     kept = [_INVALID] * (invalid_evidence == "keep") + [_UNTIMED] * (times == "if readable")
     reader = _Reader(
@@ -82,7 +92,7 @@ def read_history(
         {kind: Faults() for kind in kept},
         progress,
     )
-    history = reader.read(Path(path))
+    history = _without_empty(reader.read(Path(path)), if_there)
     if outcomes == "required" and (history.action_was_correct == UNKNOWN).all():
         raise UserError(
             f"{path}: {layout.outcome} is empty in all {len(history):,} cases. "
@@ -133,7 +143,7 @@ class _Reader:
                     for lines, own in parts:
                         added = {key: [value] * own.rows for key, value in constants.items()}
                         part = own.with_columns(added)
-                        self._add(Assembly(part, self.actions, self.known), lines)
+                        self._add(Assembly(part, self.actions, self.known, layout.weight_by), lines)
                         self._origins.append((self._rows, file, unit, lines.astype(np.uint32)))
                         self._rows += part.rows
                         self.progress(self._rows)
@@ -203,7 +213,20 @@ def _with_folders(
     ), given
 
 
-def _actions(given: Sequence[str], policy: Policy | None) -> tuple[str, ...]:
+def _without_empty(history: History, names: Sequence[str]) -> History:
+    fields = history.cases.fields
+    kept = {name: each for name, each in fields.items() if name not in names or any(each.names)}
+    return replace(history, cases=replace(history.cases, fields=kept))
+
+
+def _weight_by(given: str | None, policy: Params | None) -> str | None:
+    learned = policy.weight_by if policy else None
+    if given and learned and given != learned:
+        raise UserError(f"The params were learned with --weight-by {learned}.")
+    return learned or given
+
+
+def _actions(given: Sequence[str], policy: Params | None) -> tuple[str, ...]:
     actions, learned = classifier_actions(given), policy.classifier_actions if policy else ()
     if actions and learned and actions != learned:
         raise UserError(f"The params were learned with --actions {','.join(learned)}.")

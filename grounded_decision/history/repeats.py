@@ -28,6 +28,7 @@ def repeated_rows(history: History, place: Callable[[int], tuple[Path, str]]) ->
         **dict(zip(EVIDENCE_FIELDS, history.cases.evidence, strict=True)),
         "was_acted_on": history.was_acted_on,
         **{name: column.codes for name, column in history.cases.fields.items()},
+        **history.cases.numbers,
     }
     for name, values in columns.items():
         same = np.isclose(values[copies], values[originals], rtol=0, atol=0, equal_nan=True)

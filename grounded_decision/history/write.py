@@ -9,7 +9,7 @@ import polars as pl
 from grounded_decision.atomic import atomic_output
 from grounded_decision.cases.cells import protected
 from grounded_decision.cases.schema import EVIDENCE_FIELDS, HISTORY_FIELDS, TIME_FIELDS
-from grounded_decision.cases.table import NO_TIME, UNKNOWN, Categories, History
+from grounded_decision.cases.table import NO_TIME, UNKNOWN, Categories, Floats, History
 from grounded_decision.errors import UserError
 
 _SUFFIXES = (".jsonl", ".jsonl.gz", ".ndjson", ".ndjson.gz", ".csv", ".csv.gz", ".parquet")
@@ -55,6 +55,7 @@ def _table(history: History) -> pl.LazyFrame:
             for name, column in cases.fields.items()
             if name not in HISTORY_FIELDS or name in ("label", "probability")
         },
+        **{name: _finite(column) for name, column in cases.numbers.items()},
         **{name: pl.Series(cases.column(name), nan_to_null=True) for name in EVIDENCE_FIELDS},
         "action_was_correct": pl.Series(history.action_was_correct).replace(UNKNOWN, None),
         "was_acted_on": pl.Series(history.was_acted_on).replace(UNKNOWN, None),
@@ -63,7 +64,8 @@ def _table(history: History) -> pl.LazyFrame:
     # JSON has no infinity. Written as null, it would pass for evidence that is merely absent.
     infinite = np.flatnonzero(np.isinf(cases.evidence).any(axis=0))
     columns["label_score"] = columns["label_score"].clone().scatter(infinite, None)
-    always = ("case_id", "proposed_action", "label_score", "action_was_correct", *cases.fields)
+    always = ["case_id", "proposed_action", "label_score", "action_was_correct"]
+    always += [*cases.fields, *cases.numbers]
     table = pl.LazyFrame({k: v for k, v in columns.items() if k in always or v.count()})
     return table.with_columns(
         _present(*TIME_FIELDS).cast(pl.Datetime("ms", "UTC")),
@@ -79,6 +81,10 @@ def _as_events(table: pl.LazyFrame) -> pl.LazyFrame:
 
 def _present(*names: str) -> pl.selectors.Selector:
     return pl.selectors.by_name(names, require_all=False)
+
+
+def _finite(column: Floats) -> pl.Series:
+    return pl.Series(np.where(np.isinf(column), np.nan, column), nan_to_null=True)
 
 
 def _text(column: Categories) -> pl.Series:

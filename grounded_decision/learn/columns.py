@@ -10,7 +10,7 @@ from grounded_decision.cases.classifier import classifier_actions
 from grounded_decision.cases.ids import refuse_repeats
 from grounded_decision.cases.layout import Layout
 from grounded_decision.cases.mapping import loosely
-from grounded_decision.cases.schema import NUMBER_RANGES, TIME_FIELDS
+from grounded_decision.cases.schema import NUMBER_RANGES, TIME_FIELDS, WEIGHT
 from grounded_decision.cases.table import Categories, History
 from grounded_decision.errors import UserError
 
@@ -21,18 +21,22 @@ def history_from_columns(
     columns: Mapping[str, str] | None = None,
     fields: Sequence[str] = (),
     actions: Sequence[str] = (),
+    weight_by: str | None = None,
 ) -> History:
     """A history from a dict of arrays, a structured array, or a polars or pandas data frame.
 
-    `columns` maps our names to the table's. `fields` names the columns to segment or cluster by.
-    `actions` are those of a classifier, whose table has `probability` and `label`. In a dict,
-    `proposed_action` may be one string for all cases. NaN and None stand for absent.
+    `columns` maps our names to the table's. `fields` names the columns to segment or cluster by,
+    and `weight_by` the one to weigh by. `actions` are those of a classifier, whose table has
+    `probability` and `label`. In a dict, `proposed_action` may be one string for all cases. NaN and
+    None stand for absent.
     """
     actions, extra = classifier_actions(actions), [f for f in fields if f != "proposed_action"]
     mapping = {field: str(name) for field, name in (columns or {}).items()}
-    layout = Layout(mapping, extra, bool(actions), optional=["case_id"], option="columns")
+    layout = Layout(
+        mapping, extra, bool(actions), optional=["case_id"], option="columns", weight_by=weight_by
+    )
     part = _polars_part(table, layout) if hasattr(table, "unnest") else _part(table, layout)
-    read = Assembly(part, actions)
+    read = Assembly(part, actions, weight_by=weight_by)
     if fault := read.unusable.first:
         raise UserError(f"row {fault[0]}: {fault[1]}")
     if "" in (proposed := read.history.cases.actions).names:
@@ -57,7 +61,8 @@ def _part(table: Any, layout: Layout) -> Part:
     )
     places = layout.locate([str(name) for name in names], dict)
     found = {key: table[names[place]] for key, place in places.items()}
-    count = _common_length(found)
+    names_of = {WEIGHT: layout.weight_by or ""}
+    count = _common_length({names_of.get(key, key): column for key, column in found.items()})
     columns = {key: _column(key, column, count) for key, column in found.items()}
     return Part(count, columns, lambda key, row: np.asarray(found[key], object)[row])
 
@@ -84,6 +89,8 @@ def _common_length(found: Mapping[str, Any]) -> int:
 def _column(key: str, column: Any, count: int) -> Any:
     if isinstance(column, str):
         return Categories((column,), np.zeros(count, np.int32))
+    if key == WEIGHT:
+        return _weights(column)
     if key in NUMBER_RANGES:
         try:
             return np.asarray(column, np.float64)
@@ -105,6 +112,17 @@ def _column(key: str, column: Any, count: int) -> Any:
             distinct = np.array([False, True]) if kind == "b" else np.unique(column)
             codes = column if kind == "b" else np.searchsorted(distinct, column)
             return Categories(tuple(distinct.tolist()), codes.astype(np.int32))
+    return _values(column)
+
+
+def _weights(column: Any) -> Any:
+    """What is not plainly numbers, such as decimals or text, is read value by value."""
+    if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind in "fiu":
+        return np.asarray(np.asarray(column).astype(str) if dtype == np.float32 else column, float)
+    return _values(column)
+
+
+def _values(column: Any) -> Any:
     if hasattr(column, "notna"):
         return column.astype(object).where(column.notna(), None).tolist()
     return column.tolist() if isinstance(column, np.ndarray) else list(column)

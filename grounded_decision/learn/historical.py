@@ -9,10 +9,11 @@ import msgspec
 import numpy as np
 
 from grounded_decision.cases.ids import refuse_repeats
-from grounded_decision.cases.schema import EVIDENCE_FIELDS
+from grounded_decision.cases.schema import EVIDENCE_FIELDS, WEIGHT
 from grounded_decision.cases.spelling import spell_id, spell_name, truth
 from grounded_decision.cases.table import UNKNOWN, Floats, History
 from grounded_decision.cases.values import floats
+from grounded_decision.cases.values import numbers as read_numbers
 from grounded_decision.errors import UserError
 from grounded_decision.learn.columns import history_from_columns
 from grounded_decision.policy.decision import EvidenceSnapshot
@@ -34,6 +35,7 @@ class HistoricalCase:
     action_was_correct: bool
     case_id: str = ""
     was_acted_on: bool | None = None
+    weight: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The case as a row of a JSON Lines history."""
@@ -44,13 +46,17 @@ class HistoricalCase:
             "evidence": {name: value for name, value in evidence.items() if value is not None},
             "action_was_correct": self.action_was_correct,
         }
-        return row if self.was_acted_on is None else {**row, "was_acted_on": self.was_acted_on}
+        optional = {"was_acted_on": self.was_acted_on, "weight": self.weight}
+        return row | {name: value for name, value in optional.items() if value is not None}
 
     @classmethod
     def from_dict(cls, row: Mapping[str, Any]) -> Self:
         try:
             spelt = {name: spell(row[name]) for name, spell in _SPELLINGS.items() if name in row}
             known = {name: value for name, value in spelt.items() if value not in (None, "")}
+            # Unless cases are weighed, `weight` may be any field of the user's.
+            (weight,), _ = read_numbers(WEIGHT, [row.get("weight")])
+            known["weight"] = float(weight) if np.isfinite(weight) else None
             return msgspec.convert({**row, **known}, cls)
         except (msgspec.ValidationError, TypeError, ValueError) as error:
             raise UserError(f"not a history row: {error}") from None
@@ -60,7 +66,8 @@ class HistoricalCase:
 PastCases = History | Iterable[HistoricalCase]
 
 
-def as_history(cases: PastCases) -> History:
+def as_history(cases: PastCases, weight_by: str | None = None) -> History:
+    """With `weight_by`, each object's `weight` is the field of that name."""
     if isinstance(cases, History):
         return cases
     cases = list(cases)
@@ -81,12 +88,16 @@ def as_history(cases: PastCases) -> History:
             "action_was_correct": [case.action_was_correct for case in cases],
             "case_id": [case.case_id for case in cases],
             "was_acted_on": [case.was_acted_on for case in cases],
-        }
+            **({weight_by: [case.weight for case in cases]} if weight_by else {}),
+        },
+        weight_by=weight_by,
     )
 
 
-def history_to_learn_from(cases: PastCases) -> History:
-    history = as_history(cases)
+def history_to_learn_from(cases: PastCases, weight_by: str | None = None) -> History:
+    history = as_history(cases, weight_by)
+    if weight_by and weight_by not in history.cases.numbers:
+        raise UserError(f"the history has no weights: read it with weight_by={weight_by!r}")
     if not len(history):
         raise UserError("the history has no cases")
     if (history.action_was_correct == UNKNOWN).all():

@@ -16,7 +16,7 @@ from grounded_decision.errors import UserError
 from grounded_decision.events.outcomes import OutcomeBatch
 from grounded_decision.events.records import is_framed_key
 from grounded_decision.loop.records.settings import EventShape
-from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.models import Params
 from worker.kafka.serde.registry import Registry
 
 # A decision must fit its topic whatever its evidence carried.
@@ -36,7 +36,7 @@ class Inputs:
     value_faults: dict[int, str]
     key_faults: dict[int, str]
 
-    def evidence(self, policy: Policy | None) -> events.EvidenceBatch:
+    def evidence(self, policy: Params | None) -> events.EvidenceBatch:
         batch = events.decode_evidence(
             self.values,
             policy,
@@ -47,7 +47,7 @@ class Inputs:
         self._name_registry_faults(batch.faults)
         return batch
 
-    def outcomes(self, policy: Policy | None, arrival_ms: Ints) -> OutcomeBatch:
+    def outcomes(self, policy: Params | None, arrival_ms: Ints) -> OutcomeBatch:
         batch = events.decode_outcomes(
             self.values,
             arrival_ms,
@@ -58,13 +58,13 @@ class Inputs:
         self._name_registry_faults(batch.faults)
         return batch
 
-    def faults(self, policy: Policy | None) -> dict[int, str]:
+    def faults(self, policy: Params | None) -> dict[int, str]:
         """By place, why the worker would make a dead letter of a record."""
         if self.topic == "evidence":
             return self.evidence(policy).faults
         return self.outcomes(policy, np.zeros(len(self.values), np.int64)).faults
 
-    def hint(self, policy: Policy | None) -> str | None:
+    def hint(self, policy: Params | None) -> str | None:
         """The options under which most of the records that lack a field would be read."""
         shape, values, records = self.shape, self.values, self.records
         if self.topic == "evidence":
@@ -123,7 +123,7 @@ async def read_inputs(
     return Inputs(topic, shape, texts[:count], records, value_faults, key_faults)
 
 
-def check_shape(shape: EventShape, policy: Policy | None) -> None:
+def check_shape(shape: EventShape, policy: Params | None) -> None:
     actions = shape.actions_under(policy)
     if shape.actions and shape.actions != actions:
         raise UserError(
