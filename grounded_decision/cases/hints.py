@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from grounded_decision.cases.mapping import HEADER, KEY, Path, loosely
-from grounded_decision.cases.schema import NUMBER_RANGES
+from grounded_decision.cases.schema import MODEL, NUMBER_RANGES, WEIGHT_RANGE
 from grounded_decision.cases.spelling import spell, truth
 
 # The values that each path has in some records or rows, with None where one lacks it.
@@ -113,6 +113,10 @@ def _are_shares(values: Sequence[Any]) -> bool:
     return _are_numbers(values) and not _are_truths(values)
 
 
+def _are_weights(values: Sequence[Any]) -> bool:
+    return _are_numbers(values, *WEIGHT_RANGE) and not _are_truths(values)
+
+
 def _are_words(values: Sequence[Any]) -> bool:
     return all(isinstance(value, str) for value in values) and len(set(values)) <= 20
 
@@ -123,6 +127,7 @@ def _only(paths: list[Path]) -> Path | None:
 
 _GOOD = "confidence|correct|right|ok|good|legit|legitimate|safe|trust|approved?|not"
 _BAD = "fraud|fraudulent|late|bad|wrong|chargeback|default|defaulted|spam|disputed"
+_MONEY = "amount|amt|total|price"
 # Words that a field's name may have, words that would reverse its meaning, and its values.
 _LOOKS: dict[str, tuple[str, str, Callable[[Sequence[Any]], bool]]] = {
     "proposed_action": ("action|proposal|proposed|decision|recommendation", "final", _are_words),
@@ -130,4 +135,6 @@ _LOOKS: dict[str, tuple[str, str, Callable[[Sequence[Any]], bool]]] = {
     "probability": ("p|prob|proba|probability|score|risk", f"{_GOOD}|hat|threshold", _are_shares),
     "action_was_correct": ("correct|right", "not", _are_truths),
     "label": (f"label|target|y|{_BAD}", f"{_GOOD}|pred|predicted", _are_truths),
+    MODEL: ("model", "device|phone|car|vehicle|action|proposal|decision", _are_words),
+    **dict.fromkeys(_MONEY.split("|"), (_MONEY, "count|fee|tax|score|id", _are_weights)),
 }

@@ -15,6 +15,7 @@ from grounded_decision.cases.mapping import (
 from grounded_decision.cases.schema import (
     GRAPH_FIELDS,
     HISTORY_FIELDS,
+    MODEL,
     NUMBER_RANGES,
     TIME_FIELDS,
     WEIGHT,
@@ -154,4 +155,6 @@ class Layout:
                     f"{said} If the model is a classifier, try --actions ACTION {option}"
                 )
         option = as_option(self.option, {**self.mapping, **paths})
+        if paths == {MODEL: "COLUMN"}:
+            option += ", or give --model NAME if one model scored every row."
         return UserError(f"{said} Map yours with {option}")

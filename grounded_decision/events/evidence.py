@@ -22,6 +22,7 @@ from grounded_decision.cases.schema import (
     CASE_FIELDS,
     EVIDENCE_FIELDS,
     GRAPH_FIELDS,
+    MODEL,
     WEIGHT,
     needed_fields,
 )
@@ -85,8 +86,9 @@ def evidence_hint(
     records: Sequence[Envelope] = (),
 ) -> str | None:
     """The options under which most of these records are read, if they need any and it is clear."""
-    if found := suggest(_EvidenceReading(policy, actions, mapping, values, records)):
-        return as_option(_OPTION, found)
+    for kind in (_ReadingOfModels, _EvidenceReading):
+        if found := suggest(kind(policy, actions, mapping, values, records)):
+            return as_option(_OPTION, found)
     if policy is None and not actions:
         reading = _EvidenceReading(None, ["any"], mapping, values, records)
         if found := suggest(reading):
@@ -167,7 +169,7 @@ class _EvidenceReading(Reading):
         self.batch = EvidenceBatch(cases, echoed, positions, self.faults)
 
     def again(self, mapping: Mapping[str, str], places: list[int]) -> Reading:
-        return _EvidenceReading(self._policy, self._actions, mapping, *self.columns.take(places))
+        return type(self)(self._policy, self._actions, mapping, *self.columns.take(places))
 
     def name(self, field: str) -> str:
         nested = field in EVIDENCE_FIELDS and field not in (*self.mapping, *self._at_top_level)
@@ -217,6 +219,13 @@ class _EvidenceReading(Reading):
             )
             for row in rows[invalid].tolist():
                 self.faults.setdefault(row, cause)
+
+
+class _ReadingOfModels(_EvidenceReading):
+    """A case that names no model is no fault, but a mapping that finds one is worth naming."""
+
+    def _categories(self, field: str, paths: Sequence[Path], required: bool) -> Categories:
+        return super()._categories(field, paths, required or field == MODEL)
 
 
 _last_gate: list[Gate] = []

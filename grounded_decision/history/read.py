@@ -15,6 +15,7 @@ from grounded_decision.cases.assembly import Assembly, Faults, KnownValues, as_a
 from grounded_decision.cases.classifier import classifier_actions
 from grounded_decision.cases.layout import Layout
 from grounded_decision.cases.schema import MODEL
+from grounded_decision.cases.spelling import spell_name
 from grounded_decision.cases.table import UNKNOWN, History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.history.formats import open_parts
@@ -35,6 +36,7 @@ def read_history(
     fields: Sequence[str] = (),
     optional_fields: Sequence[str] = (),
     weight_by: str | None = None,
+    model: str | None = None,
     actions: Sequence[str] = (),
     policy: Params | None = None,
     encoding: str = "utf-8",
@@ -51,6 +53,7 @@ def read_history(
         fields: Further columns to keep as text, to segment or cluster by.
         optional_fields: Columns to keep as text if the file has them, such as `model`.
         weight_by: The column that gives each case's weight, such as an amount.
+        model: The model of the rows that name none.
         actions: Those of a classifier, whose file has `probability` and `label`.
         policy: The params that will decide the cases. They give their own fields and actions.
         encoding: That of a text file which has no byte order mark.
@@ -67,7 +70,7 @@ def read_history(
     optional = ["label", "action_was_correct"] * (outcomes != "required")
     if models and models.newest.cluster_by and outcomes == "ignored":
         optional.append(models.newest.cluster_by)  # It matters to learning alone.
-    if "" in policies and len(policies) > 1:
+    if model or ("" in policies and len(policies) > 1):
         optional_fields = [*optional_fields, MODEL]
     if_there = [name for name in optional_fields if name not in fields and not mapping.get(name)]
     extra = dict.fromkeys((*fields, *(policy.field_names if policy else ()), *optional_fields))
@@ -93,6 +96,8 @@ def read_history(
         progress,
     )
     history = _without_empty(reader.read(Path(path)), if_there)
+    if model:
+        history = _with_model(history, spell_name(model, reader.known(MODEL)))
     if outcomes == "required" and (history.action_was_correct == UNKNOWN).all():
         raise UserError(
             f"{path}: {layout.outcome} is empty in all {len(history):,} cases. "
@@ -217,6 +222,12 @@ def _without_empty(history: History, names: Sequence[str]) -> History:
     fields = history.cases.fields
     kept = {name: each for name, each in fields.items() if name not in names or any(each.names)}
     return replace(history, cases=replace(history.cases, fields=kept))
+
+
+def _with_model(history: History, model: str) -> History:
+    named = history.cases.categories(MODEL)
+    fields = {**history.cases.fields, MODEL: named.renamed([n or model for n in named.names])}
+    return replace(history, cases=replace(history.cases, fields=fields))
 
 
 def _weight_by(given: str | None, policy: Params | None) -> str | None:

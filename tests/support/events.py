@@ -1,9 +1,11 @@
 """Small params and events whose right decisions can be seen at a glance."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.weights import Weights
 
 
 def params_document(highest_score=0.5, actions=("allow",)):
@@ -37,6 +39,13 @@ def params_document(highest_score=0.5, actions=("allow",)):
             "warnings": [],
         },
     }
+
+
+def model_params(model, highest_score=0.5, cap=None):
+    """For one model, and with a cap weighed by `amount`."""
+    (learned,) = Policy.from_dict(params_document(highest_score)).segments.values()
+    weights = cap and Weights(by="amount", cap=cap, typical=cap / 10)
+    return Policy.of(replace(learned, model=model, weights=weights))
 
 
 def write_params(path, highest_score=0.5):

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from worker.cli.options import Actions, Columns, Encoding
+from worker.cli.params_files import Model, ParamsFiles, load_models
 from worker.cli.terminal import activity
 
 _BATCH_CASES = 20_000
@@ -13,7 +14,8 @@ _BATCH_CASES = 20_000
 def decide(
     file: Path,
     *,
-    params: Path,
+    params: ParamsFiles,
+    model: Model = None,
     columns: Columns = None,
     actions: Actions = None,
     encoding: Encoding = "utf-8",
@@ -25,22 +27,21 @@ def decide(
     file
         Cases as JSON Lines, CSV or Parquet. Outcomes are not needed.
     params
-        A file that `learn` wrote.
+        A file that `learn` wrote. Give it once for each model.
     """
     from grounded_decision.events import encode_decisions
     from grounded_decision.gate import Gate
     from grounded_decision.history import read_history
-    from grounded_decision.policy.policy import Policy
 
-    policy = Policy.load(params)
-    gate = Gate(policy)
+    gate = Gate(load_models(params))
     # Reading ends before any output starts, so a file with a fault gives no decisions at all.
     with activity(f"Reading {file}") as doing:
         cases = read_history(
             file,
             columns=columns,
             actions=actions or (),
-            policy=policy,
+            policy=gate.models,
+            model=model,
             encoding=encoding,
             outcomes="ignored",
             times=False,
@@ -51,7 +52,9 @@ def decide(
     decided_at_ms = time.time_ns() // 1_000_000
     for start in range(0, len(cases), _BATCH_CASES):
         batch = cases.take(slice(start, start + _BATCH_CASES))
-        decisions = encode_decisions(batch, gate.reasons(batch), policy.fingerprint, decided_at_ms)
+        decisions = encode_decisions(
+            batch, gate.reasons(batch), gate.versions(batch), decided_at_ms
+        )
         _print(b"\n".join([*decisions, b""]))
 
 

@@ -1,6 +1,5 @@
 """The `doctor` command."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -9,6 +8,7 @@ from worker.cli.event_options import EventOptions
 from worker.cli.kafka_options import KAFKA, KafkaOptions, SchemaRegistryOptions
 from worker.cli.monitor_options import MILLISECOND
 from worker.cli.options import Duration
+from worker.cli.params_files import ParamsFiles
 from worker.cli.run import parse_roles
 from worker.topics.names import ROLES
 
@@ -24,7 +24,7 @@ def doctor(
     outcomes_topic: Annotated[str | None, KAFKA] = None,
     decisions_topic: Annotated[str | None, KAFKA] = None,
     guarantee: Annotated[Literal["exactly-once", "at-least-once"], KAFKA] = "exactly-once",
-    params: Path | None = None,
+    params: ParamsFiles | None = None,
     role: str = ",".join(ROLES),
     outcome_window: Duration | None = None,
     json: Annotated[bool, Parameter(negative=())] = False,
@@ -67,7 +67,7 @@ def doctor(
         outcome_window_ms=None if outcome_window is None else outcome_window // MILLISECOND,
         registry=registry.options() if registry else None,
         events=(events or EventOptions()).shape(),
-        params=params,
+        params=params or (),
     )
     findings: list[Finding] = []
 

@@ -11,6 +11,7 @@ from msgspec import structs
 from worker.cli.event_options import EventOptions, EvidenceFields, OutcomeFields
 from worker.cli.kafka_options import KAFKA, KafkaOptions
 from worker.cli.options import Actions, Columns, Duration, Encoding
+from worker.cli.params_files import Model
 
 Rate = Annotated[float, Parameter(validator=validators.Number(gt=0, lte=1e9))]
 
@@ -23,6 +24,7 @@ def feed(
     rate: Rate | None = None,
     outcome_delay: Duration = timedelta(0),
     columns: Columns = None,
+    model: Model = None,
     actions: Actions = None,
     encoding: Encoding = "utf-8",
     evidence_fields: EvidenceFields = None,
@@ -72,6 +74,7 @@ def feed(
         columns=columns or {},
         actions=given.actions or shape.actions,
         policy=policy,
+        model=model,
         encoding=encoding,
         outcomes="optional",
         times=False,

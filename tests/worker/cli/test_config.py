@@ -38,7 +38,7 @@ def test_one_file_serves_every_command(options):
 
 
 def test_an_option_may_share_its_name_with_a_command(options):
-    assert options("decide h", 'params = "p.json"')["params"] == Path("p.json")
+    assert options("decide h", 'params = "p.json"')["params"] == [Path("p.json")]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 from grounded_decision.events import decode_evidence, encode_decisions
 from grounded_decision.gate import Gate
 from grounded_decision.policy.policy import Policy
+from tests.support.events import model_params
 
 
 @pytest.fixture(autouse=True)
@@ -61,3 +62,38 @@ def test_a_row_with_no_id_stops_the_run_before_any_decision(cli):
     status, out, err = cli("decide h.jsonl --params params.json")
     assert (status, out) == (1, "")
     assert "line 4001: case_id is missing" in err
+
+
+def test_each_row_is_decided_under_its_own_models_params(cli, monkeypatch):
+    v1, v2 = model_params("v1", 0.5, cap=100), model_params("v2", 0.2, cap=100)
+    v1.save("v1.json")
+    v2.save("v:2.json")
+    rows = ["a,v1,5", "b,v2,5", "c,v3,5", "d,,5", "e,v1,100.01", "f,v1,"]
+    lines = ["case_id,model,total,proposed_action,label_score", *(f"{r},allow,0.3" for r in rows)]
+    Path("new.csv").write_text("\n".join(lines))
+
+    def decided(options):
+        status, out, err = cli(f"decide {options} new.csv --columns amount=total")
+        assert status == 0, err
+        return [(each["params"], *each["reasons"]) for each in map(json.loads, out.splitlines())]
+
+    assert decided("--params v1.json --params v:2.json") == [
+        (v1.fingerprint,),
+        (v2.fingerprint, "unusual_case"),
+        (None, "unknown_model"),
+        (None, "unknown_model"),
+        (v1.fingerprint, "over_weight_cap"),
+        (v1.fingerprint, "invalid_evidence"),
+    ]
+    assert decided("--params v1.json --model v1")[2:4] == [
+        (None, "unknown_model"),
+        (v1.fingerprint,),
+    ]
+    v2.save("v2.json")
+    for variable, first in (("v:2.json", None), ("v1.json:v2.json", v1.fingerprint)):
+        monkeypatch.setenv("GROUNDED_DECISION_PARAMS", variable)
+        assert [version for version, *_ in decided("")[:2]] == [first, v2.fingerprint]
+
+    Path("new.csv").write_text("case_id,amount,proposed_action,label_score\na,5,allow,0.3")
+    assert "or give --model NAME" in cli("decide new.csv").err
+    assert json.loads(cli("decide new.csv --model v1").out)["verdict"] == "act"

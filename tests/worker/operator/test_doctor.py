@@ -8,7 +8,7 @@ from confluent_kafka import TopicPartition
 
 from grounded_decision.loop.records.settings import EventShape
 from tests.support.deployment import eventually
-from tests.support.events import evidence, heartbeat, outcome
+from tests.support.events import as_values, evidence, heartbeat, model_params, outcome
 from tests.support.registry import evidence_schema
 from worker.cli.app import run_command
 from worker.kafka.admin.permissions import TopicView
@@ -148,3 +148,24 @@ def test_replication_on_five_brokers(replicas, in_sync, least, leaderless, expec
     for finding, (level, said) in zip(check_replication(found, views, 5), expected, strict=True):
         assert finding.level == level
         assert said in finding.message
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"model": "v1", "amount": 5}, "are good"),
+        ({"model": "v1"}, "`amount` is missing or null"),
+        ({"model": "v1", "payment": {"total": "5.10"}}, "fields amount=payment.total"),
+        ({"amount": 5}, "would be held: they have no `model`."),
+        ({"amount": 5, "model_version": "v1"}, "fields model=model_version"),
+        ({"of": {"amount": 5, "model": "v1"}}, "fields model=of.model,amount=of.amount"),
+        ({"model": "v3", "amount": 5}, "has no params. Those in force are for"),
+        ({"model": "v1", "amount": 500}, "over the cap of 100. Is it in the history's unit?"),
+    ],
+)
+def test_the_weight_and_the_model_are_checked(fields, said):
+    values = as_values(*(evidence(f"c{n}", **fields) for n in range(9)))
+    inputs = Inputs("evidence", EventShape(), values, (), {}, {})
+    findings = list(judge_inputs("topic", inputs, model_params("v1", cap=100)))
+    assert said in findings[-1].message
+    assert {each.level for each in findings} == {"ok" if said == "are good" else "failure"}

@@ -1,7 +1,7 @@
 """The checks, in the order in which they are made."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from aiokafka.errors import KafkaError
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.settings import DAY_MS, EventShape
+from grounded_decision.policy.models import Models, Params
 from grounded_decision.policy.policy import Policy
 from worker.kafka.admin import permissions, topics
 from worker.kafka.client.connection import Address, Connection
@@ -55,7 +56,7 @@ class Plan:
     registry: RegistryOptions | None
     events: EventShape
     # Read only while the control log has none.
-    params: Path | None
+    params: Sequence[Path]
 
 
 async def examine(plan: Plan, tell: Callable[[Finding], None]) -> None:
@@ -80,7 +81,7 @@ class _Doctor:
 
     _address: Address
     _admin: AIOKafkaAdminClient
-    _policy: Policy | None
+    _policy: Params | None
     _shape: EventShape
 
     def __init__(self, plan: Plan, stack: AsyncExitStack, tell: Callable[[Finding], None]) -> None:
@@ -255,7 +256,9 @@ class _Doctor:
 
     async def mapping(self) -> Findings:
         plan, control = self._plan, self._control
-        self._policy = control.policy or (Policy.load(plan.params) if plan.params else None)
+        self._policy = control.policy or (
+            Models.of(map(Policy.load, plan.params)) if plan.params else None
+        )
         given = {name: each for name, each in msgspec.structs.asdict(plan.events).items() if each}
         self._shape = msgspec.structs.replace(control.event_shape, **given)
         check_shape(self._shape, self._policy)
