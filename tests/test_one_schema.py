@@ -211,7 +211,7 @@ def weighing():
     [
         (None, "is missing"),
         (-0.01, "must be from 0"),
-        ("$5", "must be a finite number"),
+        ("5 kg", "must be a finite number"),
         (True, "must be a finite number"),
         (1e101, "must be from 0"),
     ],
@@ -256,6 +256,19 @@ def test_weights_and_models_are_written_and_read_back(tmp_path, weighing, name):
         assert {name: each.tolist() for name, each in cases.fields.items()} == {"model": ["v1", ""]}
     held = Gate(weighing).reasons(decode_evidence(sent, weighing).cases)
     assert list(reasons_in(held[1])) == [Reason.UNKNOWN_MODEL]
+
+
+@pytest.mark.parametrize("amounts", [("$1,234.50", "$0.99"), ("1.234,50 €", "0,99\xa0€")])
+def test_amounts_may_have_the_sign_of_one_currency(tmp_path, amounts):
+    def read(*cells):
+        rows = [f"{n};allow;0;true;{cell}" for n, cell in enumerate(cells)]
+        header = "case_id;proposed_action;label_score;action_was_correct;amount"
+        (tmp_path / "own").write_text("\n".join([header, *rows]))
+        return read_history(tmp_path / "own", weight_by="amount").cases.numbers["amount"].tolist()
+
+    assert read(*amounts) == [1234.5, 0.99]
+    with pytest.raises(UserError, match="line 4: amount is '£5'"):
+        read(*amounts, "£5")
 
 
 def test_objects_carry_their_weight():

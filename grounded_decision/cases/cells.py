@@ -27,6 +27,17 @@ def unprotected(cells: pl.Series) -> pl.Series:
     return cells.str.slice(1).zip_with(was_protected, trimmed)
 
 
+def currency_sign(cells: pl.Series) -> str | None:
+    """The first one, such as $ or €."""
+    signs = cells.str.extract(r"(\p{Sc})").drop_nulls()
+    return signs[0] if len(signs) else None
+
+
+def without_sign(cells: pl.Series, sign: str) -> pl.Series:
+    """A cell in another currency keeps its sign, and so is no number."""
+    return cells.str.strip_chars().str.strip_chars(sign).str.strip_chars()
+
+
 @dataclass(frozen=True)
 class NumberStyle:
     """How a file writes numbers: its decimal mark, and whether any cell has proved that."""

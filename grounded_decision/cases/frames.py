@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from grounded_decision.cases.assembly import Part
-from grounded_decision.cases.cells import NumberStyle, unprotected
+from grounded_decision.cases.cells import NumberStyle, currency_sign, unprotected, without_sign
 from grounded_decision.cases.json_columns import JsonColumns, parse_object
 from grounded_decision.cases.layout import Layout
 from grounded_decision.cases.mapping import Path, leaves
-from grounded_decision.cases.schema import COLUMN_RANGES, NUMBER_RANGES, TIME_FIELDS
+from grounded_decision.cases.schema import COLUMN_RANGES, NUMBER_RANGES, TIME_FIELDS, WEIGHT
 from grounded_decision.cases.spelling import is_absent
 from grounded_decision.cases.table import NO_TIME, Categories
 from grounded_decision.errors import UserError
@@ -43,6 +43,7 @@ class FrameReader:
         """`head` has the first rows. `header` names the columns of a CSV file, which may repeat."""
         self._from_csv, self._style = header is not None, NumberStyle()
         self._as_printed, self._names = layout.as_printed, layout.sought
+        self._currency: str | None = None
         # A source is a column, and a path into its cells where they hold objects as text.
         found: list[tuple[str, Path, Path, list[Any]]] = []
         for name, cells in zip(header or head.columns, head.head(SAMPLE_ROWS), strict=True):
@@ -55,7 +56,12 @@ class FrameReader:
         self.sources = {key: found[place][:2] for key, place in places.items()}
 
     def part(self, frame: pl.DataFrame) -> Part:
-        cells = {key: frame[name] for key, (name, path) in self.sources.items() if not path}
+        written = {key: frame[name] for key, (name, path) in self.sources.items() if not path}
+        cells = dict(written)
+        if WEIGHT in cells and cells[WEIGHT].dtype == pl.String:
+            self._currency = self._currency or currency_sign(cells[WEIGHT])
+            if self._currency:
+                cells[WEIGHT] = without_sign(cells[WEIGHT], self._currency)
         if not self._style.proved:
             self._style = NumberStyle.of([cells[key] for key in cells if key in COLUMN_RANGES])
         columns = {key: self._column(key, column) for key, column in cells.items()}
@@ -73,7 +79,7 @@ class FrameReader:
         def cell(key: str, row: int) -> object:
             if row in problems.get(key, ()):
                 return frame[self.sources[key][0]][row]
-            return cells.get(key, columns[key])[row]
+            return written.get(key, columns[key])[row]
 
         return Part(frame.height, columns, cell, problems)
 
