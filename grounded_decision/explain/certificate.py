@@ -3,7 +3,15 @@
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import RiskTarget
-from grounded_decision.wording import MOST_NAMES_SHOWN, exact_percent, listed, moment, percent
+from grounded_decision.wording import (
+    MOST_NAMES_SHOWN,
+    amount,
+    exact_amount,
+    exact_percent,
+    listed,
+    moment,
+    percent,
+)
 
 RULE = "A case is acted on when:"
 
@@ -13,7 +21,7 @@ def explain_parameters(learned: LearnedParameters) -> list[str]:
 
 
 def explain_policy(policy: Policy) -> list[str]:
-    lines = [headline(policy), *unknown_segments(policy)]
+    lines = [headline(policy), *scope(policy)]
     for name, learned in policy.segments.items():
         rule = [RULE, *(f"  - {each}" for each in conditions(learned))] if learned.certified else []
         own = [*rule, *facts(learned), *(f"Warning: {each}" for each in warnings(learned))]
@@ -24,43 +32,72 @@ def explain_policy(policy: Policy) -> list[str]:
 
 
 def headline(policy: Policy) -> str:
-    field, promise = repr(policy.segment_by), _promise(policy.target)
+    field, promise = " and ".join(map(repr, policy.divided_by)), _promise(policy)
     certified = sum(learned.certified for learned in policy.segments.values())
+    model = f" for model {listed([policy.model])}" if policy.model else ""
     if policy.segment_by is None:
         if certified:
-            return f"Certified: {promise}."
-        return f"Not certified: no setting could show that, {promise}. Every case is held."
+            return f"Certified{model}: {promise}."
+        return f"Not certified{model}: no setting could show that, {promise}. Every case is held."
     if certified:
         return (
-            f"Certified in {certified} of {len(policy.segments)} segments of {field}: {promise}, "
-            "in every certified segment at once."
+            f"Certified{model} in {certified} of {len(policy.segments)} segments of {field}: "
+            f"{promise}, in every certified segment at once."
         )
-    return f"Not certified: no segment of {field} could show that, {promise}."
+    return f"Not certified{model}: no segment of {field} could show that, {promise}."
 
 
-def unknown_segments(policy: Policy) -> list[str]:
-    held = f"A case whose {policy.segment_by!r} is none of those below is held (unknown_segment)."
-    return [held] if policy.segment_by else []
+def scope(policy: Policy) -> list[str]:
+    """Which cases the params do not speak of."""
+    lines = []
+    if policy.model:
+        lines.append(
+            f"These params decide only cases whose 'model' is {listed([policy.model])}. One whose "
+            "model has no params is held (unknown_model)."
+        )
+    if targets_by_action(policy):
+        lines.append("Any other action has no target, and is always held (unknown_segment).")
+    if policy.segment_by and (len(policy.divided_by) > 1 or not targets_by_action(policy)):
+        lines.append(
+            f"A case whose {policy.segment_by!r} is none of those below is held (unknown_segment)."
+        )
+    return lines
+
+
+def targets_by_action(policy: Policy) -> dict[str, RiskTarget]:
+    """Empty if one target covers all actions."""
+    return {each.action: each.target for each in policy.segments.values() if each.action}
 
 
 def segment_title(name: str, learned: LearnedParameters) -> str:
     state = "certified" if learned.certified else "not certified, held (uncertified_segment)"
-    return f"Segment {repr(name) if name else 'with no value'}: {state}"
+    own = f", with a target of {exact_percent(learned.target.max_risk)}" if learned.action else ""
+    return f"Segment {repr(name) if name else 'with no value'}{own}: {state}"
 
 
-def _promise(target: RiskTarget) -> str:
-    risk = exact_percent(target.max_risk)
-    claim = (
-        f"at most {risk} of all cases end in a wrong automatic action"
-        if target.counts_holds
-        else f"at most {risk} of automatic actions are wrong"
-    )
-    return f"with {exact_percent(target.confidence)} confidence, {claim}"
+def _promise(policy: Policy) -> str:
+    target, field = policy.target, repr(policy.weight_by)
+    claims = [
+        _claim(own, field if policy.weight_by else None, action)
+        for action, own in (targets_by_action(policy) or {"": target}).items()
+    ]
+    return f"with {exact_percent(target.confidence)} confidence, {', and '.join(claims)}"
+
+
+def _claim(target: RiskTarget, weight: str | None, action: str) -> str:
+    kind = f"{listed([action])} " if action else ""
+    if target.counts_holds:
+        trials = f"all {kind}cases"
+        fault = "is in wrong automatic actions" if weight else "end in a wrong automatic action"
+    else:
+        trials, fault = f"automatic {kind}actions", "is in wrong ones" if weight else "are wrong"
+    whole = f"the {weight} of {trials}" if weight else trials
+    return f"at most {exact_percent(target.max_risk)} of {whole} {fault}"
 
 
 def facts(learned: LearnedParameters) -> list[str]:
     results = [*_results(learned), *_actions(learned)] if learned.certified else []
-    return [*results, *_provenance(learned), *_dates(learned)]
+    return [*results, *_cap(learned), *_provenance(learned), *_dates(learned)]
 
 
 def warnings(learned: LearnedParameters) -> list[str]:
@@ -75,12 +112,14 @@ def conditions(learned: LearnedParameters) -> list[str]:
         by_cutoff.setdefault(cutoff, []).append(action)
     for cutoff, actions in list(by_cutoff.items())[:MOST_NAMES_SHOWN]:
         if cutoff != float("inf"):
-            scope = f" for {listed(actions)}" if len(by_cutoff) > 1 else ""
+            whose = f" for {listed(actions)}" if len(by_cutoff) > 1 else ""
             capped = cutoff == learned.calibration(actions[0]).highest
             why = "the highest that was tested" if capped else f"alpha {learned.conformal_alpha:g}"
-            lines.append(f"label_score is at most {cutoff!r}{scope} ({why})")
+            lines.append(f"label_score is at most {cutoff!r}{whose} ({why})")
     if len(by_cutoff) > MOST_NAMES_SHOWN:
         lines.append("label_score is within each other action's own limit")
+    if learned.weights:
+        lines.append(f"{learned.weight_by!r} is from 0 to {exact_amount(learned.weight_cap)}")
     if learned.scores_in_unit_interval:
         lines.append("label_score lies in [0, 1], as it always did in the history")
     if learned.reconstruction_margin >= -1:
@@ -106,22 +145,47 @@ def conditions(learned: LearnedParameters) -> list[str]:
 
 
 def _results(learned: LearnedParameters) -> list[str]:
-    lines = []
+    lines, risk, weights = [], learned.target.max_risk, learned.weights
     for title, part in (("Hold-out", learned.holdout), ("Risk part", learned.risk_split)):
         if not part.cases:
             continue
-        trials = part.cases if learned.target.counts_holds else part.acts
-        rate = f" ({percent(part.errors / trials)})" if trials else ""
         line = (
             f"{title}: acts on {part.acts:,} of {part.cases:,} cases "
-            f"({share_of_cases(part.act_rate)}), {part.errors:,} wrong{rate}"
+            f"({share_of_cases(part.act_rate)}), {part.errors:,} wrong"
         )
+        if weights:
+            errors = (weights.risk_split if title == "Risk part" else weights.holdout)[1]
+            line += _in_weight(learned, errors, weights.trials[title != "Risk part"])
+        elif trials := part.cases if learned.target.counts_holds else part.acts:
+            line += f" ({percent(part.errors / trials, risk)})"
         if title == "Risk part":
             line += ". These counts are optimistic, since the setting was chosen on them"
-        elif part.error_rate_upper_bound is not None:
-            line += f"; from these alone the rate is at most {percent(part.error_rate_upper_bound)}"
+        elif (bound := part.error_rate_upper_bound) is not None:
+            line += f"; from these alone the rate is at most {percent(bound, risk)}"
         lines.append(line + ".")
     return lines
+
+
+def _in_weight(learned: LearnedParameters, errors: float, trials: float) -> str:
+    rate = f" ({percent(errors / trials, learned.target.max_risk)})" if trials else ""
+    return f", which is {amount(errors)} of {amount(trials)} in {learned.weight_by!r}{rate}"
+
+
+def _cap(learned: LearnedParameters) -> list[str]:
+    if not (weights := learned.weights) or weights.cap is None or not (cases := _cases(learned)):
+        return []
+    over, share = weights.over_cap
+    return [
+        f"Cap: a case whose {weights.by!r} is above {exact_amount(weights.cap)} "
+        f"({'as given' if weights.cap_was_given else 'learned'}) is held (over_weight_cap). That "
+        f"is {over:,} of {cases:,} cases ({share_of_cases(over / cases)}), with "
+        f"{share_of_cases(share)} of the {weights.by!r}."
+    ]
+
+
+def _cases(learned: LearnedParameters) -> int:
+    sizes = learned.split_sizes
+    return sizes["calibration"] + sizes["risk"] + sizes["holdout"]
 
 
 def share_of_cases(share: float) -> str:
@@ -131,14 +195,18 @@ def share_of_cases(share: float) -> str:
 
 def _actions(learned: LearnedParameters) -> list[str]:
     """The worst first, since there may be too many to show."""
-    counts = sorted((learned.by_action or {}).items(), key=lambda a: -a[1][1] / max(a[1][0], 1))
+    counts = learned.by_action or {}
+    weighed = {a: (w, e) for a, w, e in learned.weights.by_action} if learned.weights else {}
+    rates = {a: errors / (acts or 1) for a, (acts, errors) in {**counts, **weighed}.items()}
     since = learned.period.rests_since_ms if learned.period else None
-    scope = "" if since is None else f" since {moment(since)}"
-    lines = [
-        f"Action {listed([action])}{scope}: {acts:,} acts, {errors:,} wrong"
-        + (f" ({percent(errors / acts)})." if acts else ".")
-        for action, (acts, errors) in counts[:MOST_NAMES_SHOWN]
-    ]
+    stretch = "" if since is None else f" since {moment(since)}"
+    lines = []
+    for action in sorted(counts, key=lambda action: -rates[action])[:MOST_NAMES_SHOWN]:
+        acts, errors = counts[action]
+        rate = f" ({percent(rates[action], learned.target.max_risk)})" if acts else ""
+        if action in weighed:
+            rate = _in_weight(learned, weighed[action][1], weighed[action][0])
+        lines.append(f"Action {listed([action])}{stretch}: {acts:,} acts, {errors:,} wrong{rate}.")
     more = len(counts) - len(lines)
     return lines + [f"{more:,} more actions erred less; params.json has them."] * bool(more)
 
@@ -155,8 +223,7 @@ def _dates(learned: LearnedParameters) -> list[str]:
 
 
 def _provenance(learned: LearnedParameters) -> list[str]:
-    sizes = learned.split_sizes
-    cases = sizes["calibration"] + sizes["risk"] + sizes["holdout"]
+    sizes, cases = learned.split_sizes, _cases(learned)
     prior = f"; {learned.prior_cases:,} earlier cases set the order" if learned.prior_cases else ""
     held_out = f", {sizes['holdout']:,} held out" if sizes["holdout"] else ""
     level = learned.significance or float(learned.target.significance)
@@ -203,7 +270,8 @@ def assumptions(policy: Policy) -> list[str]:
 def small_print(policy: Policy) -> list[str]:
     return [
         "Learning again with other seeds or options until the result looks good spends the "
-        f"{float(policy.target.significance) * 100:.6g}% chance of a false certificate each time.",
+        f"{exact_percent(round(1 - policy.target.confidence, 12))} chance of a false certificate "
+        "each time.",
         f"Version: {policy.fingerprint}",
     ]
 

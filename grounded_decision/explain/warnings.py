@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from grounded_decision.wording import exact_percent, listed, moment, percent
+from grounded_decision.wording import amount, exact_amount, exact_percent, listed, moment, percent
 
 _UNLABELLED = "{missing:,} of {cases:,} cases have no outcome and count as wrong."
 _LABEL_ALL = (
@@ -26,6 +26,23 @@ WARNINGS = {
         "Too little history: certifying {risk} needs at least {needed:,} cases in the risk part, "
         "even with no error, and it has {tested:,}. Collect at least {fewest:,} cases in place "
         "of these {cases:,}, or raise max_risk."
+    ),
+    "too_little_weight": (
+        "Too little history: at these weights, certifying {risk} needs about {needed:,} cases in "
+        "the risk part, even with no error, and it has {tested:,}. Collect about {fewest:,} cases "
+        "or more in place of these {cases:,}, or raise max_risk."
+    ),
+    "cap_too_low": (
+        "The weight cap of {cap} holds {over:,} of {cases:,} cases. Raise it, or leave it out and "
+        "let it be learned."
+    ),
+    "cap_too_high": (
+        "The weight cap of {cap} is far above the typical weight of {typical}, and the test must "
+        "allow for errors of that size. Lower it, or leave it out and let it be learned."
+    ),
+    "silent_action": (
+        "No act of {actions} has an outcome, and silence cannot certify it. To get outcomes, have "
+        "a random sample reviewed (--audit-rate marks one), and learn with --missing-at-random."
     ),
     "first_failed": (
         "The first candidate in the sequence failed ({errors:,} wrong in {trials:,} trials, "
@@ -97,10 +114,19 @@ WARNINGS = {
         "{invalid:,} of {cases:,} cases have invalid evidence (no label_score, or a value out of "
         "range) and count as held. Fix them at their source."
     ),
+    "invalid_weights": (
+        "{invalid:,} of {cases:,} cases have a negative {field!r} or none, which is invalid "
+        "evidence, and count as held. Fix them at their source."
+    ),
     "stray_scores": (
         "{strays:,} of {cases:,} scores lie outside [0, 1], such as {example:g}, and are taken as "
         "real scores. If they are error codes, remove those cases: the gate then holds such a "
         "score."
+    ),
+    "other_models": "Left out: {others:,} of {cases:,} cases, which are not of model {model!r}.",
+    "untargeted": (
+        "Left out: {others:,} of {cases:,} cases, since {actions} got no target. Such cases are "
+        "always held."
     ),
     "unclustered": (
         "{unclustered:,} of {cases:,} cases have no {field!r}, and each counts as a cluster of "
@@ -111,6 +137,7 @@ WARNINGS = {
 # How figures of these names are written. Any other has its format in the sentence.
 _STYLES: dict[str, Any] = {"risk": exact_percent, "actions": listed, "since": moment}
 _STYLES |= dict.fromkeys(("rate", "earlier_rate", "low_rate", "high_rate"), percent)
+_STYLES |= {"cap": exact_amount, "typical": amount}
 
 
 def warning(kind: str, figures: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ in all cells at or beyond its own. That takes time in cases plus candidates, not
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,24 +25,40 @@ _CHUNK = 1 << 14
 ALPHA_AXIS = 3
 
 
-def count_cells(
-    cases: Cases,
-    groups: NDArray[np.int8],
-    group_count: int,
-    grid: ParameterGrid,
-    calibration: CalibrationScores,
-) -> Ints:
-    """Cases by group, decision line, and how many margins, prefactors, supports and alphas pass.
+@dataclass(frozen=True, slots=True)
+class Cells:
+    """Each case's cell: how many margins, prefactors, supports and alphas it passes."""
 
-    Those whose group is `group_count` are left out.
-    """
+    shape: tuple[int, ...]
+    # By decision line and case.
+    places: NDArray[np.int32]
+
+    def take(self, rows: Ints) -> "Cells":
+        return Cells(self.shape, self.places.take(rows, axis=1))
+
+    def count(self, groups: NDArray[np.int8], group_count: int) -> Ints:
+        """Cases by group, line and cell. Those whose group is `group_count` are left out."""
+        size = math.prod(self.shape)
+        tables = []
+        for places in self.places:
+            cells = np.multiply(groups, size, dtype=np.intp)
+            cells += places
+            tables.append(np.bincount(cells, minlength=(group_count + 1) * size))
+        return np.stack([table.reshape(-1, *self.shape)[:-1] for table in tables], axis=1)
+
+    def total(self, values: Floats) -> Floats:
+        """The sum of the cases' values, by line and cell."""
+        tables = [np.bincount(places, values, math.prod(self.shape)) for places in self.places]
+        return np.stack(tables, dtype=np.float64).reshape(-1, *self.shape)
+
+
+def place_cases(cases: Cases, grid: ParameterGrid, calibration: CalibrationScores) -> Cells:
     margins, prefactors, supports, alphas = thresholds = [np.unique(a) for a in _axes(grid)]
-    shape = (group_count + 1, *(len(values) + 1 for values in thresholds))
+    shape = tuple(len(values) + 1 for values in thresholds)
     alphas_passed = _alphas_passed(cases.actions, calibration, alphas.tolist())
 
-    tables = []
-    cells = np.empty(len(cases), np.intp)
-    for learned_line in grid.decision_lines:
+    places = np.zeros((len(grid.decision_lines), len(cases)), np.int32)
+    for cells, learned_line in zip(places, grid.decision_lines, strict=True):
         for start in range(0, len(cases), _CHUNK):
             rows = slice(start, start + _CHUNK)
             score, n, degree, lambda_hat, p_hat, own_line, support = cases.evidence[:, rows]
@@ -56,12 +73,10 @@ def count_cells(
                     alphas_passed(score, rows),
                 )
             cell = cells[rows]
-            cell[:] = groups[rows]
-            for size, level in zip(shape[1:], passed, strict=True):
+            for size, level in zip(shape, passed, strict=True):
                 cell *= size
                 cell += level
-        tables.append(np.bincount(cells, minlength=math.prod(shape)).reshape(shape)[:-1])
-    return np.stack(tables, axis=1)
+    return Cells(shape, places)
 
 
 def by_candidate(cells: NDArray[Any], grid: ParameterGrid) -> NDArray[Any]:

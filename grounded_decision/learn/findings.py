@@ -9,10 +9,11 @@ import numpy as np
 
 from grounded_decision.cases.table import NO_TIME, UNKNOWN, Bools, History
 from grounded_decision.learn.calibration import CalibrationResult
+from grounded_decision.learn.rate_tests import BinomialTest
 from grounded_decision.learn.recipe import Recipe
 from grounded_decision.learn.run import LearningRun
-from grounded_decision.learn.tails import at_most, normal_quantile
-from grounded_decision.policy.checks import conformal_p_value, is_usual
+from grounded_decision.learn.tails import at_most
+from grounded_decision.policy.checks import conformal_p_value, is_usual, is_weight
 from grounded_decision.policy.target import RiskTarget
 
 # With fewer right calibration cases than this, the history says little of an action by itself.
@@ -21,6 +22,8 @@ _FEW_SCORES = 10
 _STRAY_SHARE = 0.05
 # By this many standard errors low scores must err more than high ones, to be called backwards.
 _BACKWARDS_ODDS = 3.5
+# The default cap is a few times the typical weight. One this many times it wastes the history.
+_LOOSE_CAP = 10
 
 
 class Finding:
@@ -34,7 +37,7 @@ class Finding:
         return warning(self.kind, self.figures)
 
 
-def on_history(history: History, invalid: Bools) -> Iterator[Finding]:
+def on_history(history: History, invalid: Bools, weight_by: str | None) -> Iterator[Finding]:
     count = len(history)
     unlabelled = history.action_was_correct == UNKNOWN
     acted, blank = history.was_acted_on[~unlabelled], history.was_acted_on[unlabelled]
@@ -50,12 +53,22 @@ def on_history(history: History, invalid: Bools) -> Iterator[Finding]:
         yield Finding(kind, missing=len(blank), held=held, cases=count)
     if 0 < (undated := np.count_nonzero(history.timestamp_ms == NO_TIME)) < count:
         yield Finding("undated", undated=undated, cases=count)
-    if invalid.any():
-        yield Finding("invalid", invalid=np.count_nonzero(invalid), cases=count)
+    weightless = np.count_nonzero(~is_weight(history.cases.weights(weight_by))) if weight_by else 0
+    if others := np.count_nonzero(invalid) - weightless:
+        yield Finding("invalid", invalid=others, cases=count)
+    if weightless:
+        yield Finding("invalid_weights", invalid=weightless, cases=count, field=weight_by)
     scores = history.cases.column("label_score")
     stray = ((scores < 0) | (scores > 1)) & ~invalid
     if 0 < (strays := np.count_nonzero(stray)) <= _STRAY_SHARE * count:
         yield Finding("stray_scores", strays=strays, cases=count, example=scores[stray][0])
+
+
+def on_silence(history: History, action: str) -> Iterator[Finding]:
+    """Whether an action with a target of its own gets no outcomes once it is taken."""
+    labelled, acted = history.action_was_correct != UNKNOWN, history.was_acted_on == 1
+    if not labelled.any() or (acted.any() and not labelled[acted].any()):
+        yield Finding("silent_action", actions=[action])
 
 
 def on_scores(history: History, invalid: Bools) -> Iterator[Finding]:
@@ -103,12 +116,19 @@ def on_failure(
     """Why nothing was certified. A score that is `backwards` is reason enough."""
     learned, candidates, cases = run.learned, run.candidates, len(history)
     risk, needed = candidates.max_risk, learned.minimum_risk_cases_needed
+    test, weights = candidates.test, learned.weights
+    if weights and weights.cap_was_given:
+        over, typical = weights.over_cap[0], weights.typical or 0.0
+        if over > cases / 2:
+            yield Finding("cap_too_low", cap=weights.cap, over=over, cases=cases)
+            return
+        if learned.weight_cap > _LOOSE_CAP * typical:
+            yield Finding("cap_too_high", cap=weights.cap, typical=typical)
     if (tested := learned.risk_split.cases) < needed:
         fewest = recipe.fewest_cases(needed, graph=recipe.tries_graph(history.cases))
         fewest = needed if learned.prior_cases else fewest
-        yield Finding(
-            "too_few_trials", risk=risk, needed=needed, tested=tested, fewest=fewest, cases=cases
-        )
+        kind = "too_few_trials" if isinstance(test, BinomialTest) else "too_little_weight"
+        yield Finding(kind, risk=risk, needed=needed, tested=tested, fewest=fewest, cases=cases)
     if tested < needed or backwards:
         return
     single_start = (recipe.name, recipe.procedure) == ("classic", "fixed_sequence")
@@ -118,13 +138,14 @@ def on_failure(
             "first_failed", errors=first.errors, trials=first.trials, p_value=first.p_value
         )
     # By the normal approximation, the growth at which a candidate passes four times in five.
-    rates = (candidates.errors + 0.5) / (candidates.trials + 1)
-    hopeful = (rates < risk) & (candidates.acts > 0)
+    rates = (test.errors + 0.5) / (test.trials + 1)
+    hopeful = (rates < risk) & (candidates.acts > 0) & (test.trials > 0)
     if not hopeful.any():
         yield Finding("nothing_below_target", risk=risk)
         return
-    spread = normal_quantile(level) * math.sqrt(risk * (1 - risk))
-    rates, trials = rates[hopeful], candidates.trials[hopeful]
+    spread = test.odds_needed(level) * math.sqrt(risk * (1 - risk))
+    rates, trials = rates[hopeful], test.trials[hopeful]
     wanted = ((spread + 0.84 * np.sqrt(rates * (1 - rates))) / (risk - rates)) ** 2
-    factor = max(float((np.maximum(wanted, needed) / trials).min()), 1.5)
+    factors = np.maximum(wanted / trials, needed / candidates.trials[hopeful])
+    factor = max(float(factors.min()), 1.5)
     yield Finding("too_little_evidence", risk=risk, cases=float(f"{factor * cases:.2g}"))

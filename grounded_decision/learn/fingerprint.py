@@ -10,13 +10,13 @@ from grounded_decision.learn.historical import PastCases, as_history
 _CHUNK = 1 << 15
 
 
-def dataset_fingerprint(cases: PastCases) -> str:
-    """A hash of what the learner reads: evidence, actions, outcomes and `was_acted_on`, in order.
+def dataset_fingerprint(cases: PastCases, weight_by: str | None = None) -> str:
+    """A hash of what the learner reads: evidence, weights, actions, outcomes and `was_acted_on`.
 
-    It is taken over values, in a byte layout fixed here, so no file format, platform or library
-    can change it.
+    It is taken over values in their order, in a byte layout fixed here, so no file format,
+    platform or library can change it.
     """
-    history = as_history(cases)
+    history = as_history(cases, weight_by)
     actions = history.cases.actions
     names = actions.names
     used = sorted(names[code] for code in np.flatnonzero(np.bincount(actions.codes)))
@@ -24,7 +24,8 @@ def dataset_fingerprint(cases: PastCases) -> str:
     digest.update(actions.lookup({name: i for i, name in enumerate(used)}, 0).astype("<i4").data)
     digest.update(history.action_was_correct.astype(np.int8).tobytes())
     digest.update(history.was_acted_on.astype(np.int8).tobytes())
-    for column in history.cases.evidence:
+    weights = [history.cases.weights(weight_by)] if weight_by else []
+    for column in (*history.cases.evidence, *weights):
         for start in range(0, len(column), _CHUNK):
             values = column[start : start + _CHUNK]
             absent = np.isnan(values)

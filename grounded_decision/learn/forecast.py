@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from grounded_decision.cases.table import Floats, Ints
-from grounded_decision.learn.counting import ALPHA_AXIS
+from grounded_decision.learn.betting import BETS
+from grounded_decision.learn.counting import ALPHA_AXIS, by_candidate
+from grounded_decision.learn.weighing import typical_size
+from grounded_decision.policy.grid import ParameterGrid
 
 # A weak prior on the model: errors grow with the score, and a graph check must show its worth.
 _PRIOR_SLOPE = 0.6
@@ -17,20 +20,41 @@ _BENDS = np.array([-1.5, -0.5, 0.5, 1.5])
 _BEND_PRECISION = 1.0
 # The model's weight starts at a half, and has halved by this many calibration errors.
 _ERRORS_TO_HALVE = 400
+# As many errors as it takes to half believe that they weigh more, or less, than their cells do.
+_ERRORS_TO_TILT = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
     """Each candidate's acts and errors among `cases`, and the size of the part they stand for."""
 
-    acts: Ints
+    acts: Ints | Floats
     errors: Floats
-    cases: int
-    risk_cases: int
+    cases: float
+    risk_cases: float
 
     @property
     def scale(self) -> float:
-        return self.risk_cases / max(self.cases, 1)
+        return self.risk_cases / (self.cases or 1)
+
+
+def weighted_forecast(
+    grid: ParameterGrid,
+    sizes: Floats,
+    rates: Floats,
+    wrong_sizes: Floats,
+    *,
+    total: float,
+    scale: float,
+) -> Forecast:
+    """From each cell's total size and share of errors, as if in cases of an unweighted test.
+
+    At the highest bet, a right trial of size x proves as much as that bet times x such cases do.
+    """
+    errors, prior = sizes * rates, _ERRORS_TO_TILT * (typical_size(wrong_sizes) or 1)
+    errors *= (wrong_sizes.sum() + prior) / (errors[0].sum() + prior)
+    acts, errors = (by_candidate(_rounded(BETS[0] * each, 24), grid) for each in (sizes, errors))
+    return Forecast(acts, errors, BETS[0] * total, BETS[0] * total * scale)
 
 
 def smoothed_errors(cases: Ints, errors: Ints, max_risk: float) -> Floats:
@@ -69,8 +93,13 @@ def smoothed_errors(cases: Ints, errors: Ints, max_risk: float) -> Floats:
     trust = 0.5 / (1 + total_wrong / _ERRORS_TO_HALVE)
     smoothed = np.zeros(cases.shape)
     smoothed[cells] = trust * size * _rates(weights, features) + (1 - trust) * wrong
-    # Whole multiples of a power of two add up exactly, and hide the platform's last bits.
-    return np.rint(smoothed * 2**16) / 2**16
+    return _rounded(smoothed, 16)
+
+
+def _rounded(values: Floats, bits: int) -> Floats:
+    """Whole multiples of a power of two add up exactly, and hide the platform's last bits."""
+    rounded: Floats = np.rint(values * 2**bits) / 2**bits
+    return rounded
 
 
 def _rates(weights: Floats, features: Floats) -> Floats:

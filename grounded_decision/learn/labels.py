@@ -34,7 +34,9 @@ def uneven_labels(
     )
 
 
-def labelled_cases(history: History, fewest: int, segments: int, where: str) -> History:
+def labelled_cases(
+    history: History, fewest: int, segments: int, where: str, weight_by: str | None = None
+) -> History:
     """Those with an outcome. Under `fewest` of them certify nothing, so need not be checked."""
     labelled: Bools = history.action_was_correct != UNKNOWN
     if fewest <= np.count_nonzero(labelled) < len(history):
@@ -44,7 +46,7 @@ def labelled_cases(history: History, fewest: int, segments: int, where: str) -> 
                 "so outcomes are not missing at random. If no news means that the action was "
                 "right, fill that in for the cases whose outcome window has passed."
             )
-        comparisons = list(_comparisons(history, labelled))
+        comparisons = list(_comparisons(history, labelled, weight_by))
         # Fair labels fail one of a run's comparisons about once in a thousand runs.
         odds = normal_quantile(Fraction(1, 2_000 * len(comparisons) * segments))
         for names, coverage in comparisons:
@@ -57,7 +59,9 @@ def labelled_cases(history: History, fewest: int, segments: int, where: str) -> 
     return history.take(labelled)
 
 
-def _comparisons(history: History, labelled: Bools) -> Iterator[tuple[tuple[str, str], Ints]]:
+def _comparisons(
+    history: History, labelled: Bools, weight_by: str | None
+) -> Iterator[tuple[tuple[str, str], Ints]]:
     def coverage(*kinds: Bools) -> Ints:
         return np.array([np.bincount(labelled[kind], minlength=2) for kind in kinds])
 
@@ -70,7 +74,11 @@ def _comparisons(history: History, labelled: Bools) -> Iterator[tuple[tuple[str,
     for action, own in known.items():
         yield (listed([action]), "other"), np.array([own, total - own])
     # Without was_acted_on, the scores still show whether doubtful cases were passed over.
-    scores = history.cases.column("label_score")
-    ordered = np.sort(scores[~np.isnan(scores)])
-    for score in ordered[[len(ordered) // 2, -len(ordered) // 10]] if len(ordered) else ():
-        yield ("high-scoring", "lower-scoring"), coverage(scores >= score, scores < score)
+    columns = {("high-scoring", "lower-scoring"): history.cases.column("label_score")}
+    if weight_by:
+        # Reviewers look at large payments first.
+        columns["heavy", "lighter"] = history.cases.weights(weight_by)
+    for names, values in columns.items():
+        ordered = np.sort(values[~np.isnan(values)])
+        for value in ordered[[len(ordered) // 2, -len(ordered) // 10]] if len(ordered) else ():
+            yield names, coverage(values >= value, values < value)

@@ -8,19 +8,20 @@ import numpy as np
 
 from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
 from grounded_decision.gate import Gate
-from grounded_decision.learn import findings, procedures, tails
+from grounded_decision.learn import findings, procedures, totals
 from grounded_decision.learn.arrays import decision_line_candidates
 from grounded_decision.learn.calibration import MAX_SCORES, calibrate
 from grounded_decision.learn.fingerprint import dataset_fingerprint
 from grounded_decision.learn.historical import PastCases, history_to_learn_from
 from grounded_decision.learn.part_counts import Counts, count_parts
 from grounded_decision.learn.procedures import Tests
-from grounded_decision.learn.recency import start_of_rise
+from grounded_decision.learn.recency import Timeline, start_of_rise
 from grounded_decision.learn.recipe import Recipe
 from grounded_decision.learn.run import Candidates, LearningRun
 from grounded_decision.learn.sequences import classic_sequence, wide_sequence
 from grounded_decision.learn.split import Part, Split, check_seed, split_history
-from grounded_decision.learn.statistics import minimum_trials_to_certify
+from grounded_decision.learn.statistics import log_of
+from grounded_decision.learn.weighing import Weighing, weigh
 from grounded_decision.policy.checks import MARGIN_CLOSED
 from grounded_decision.policy.grid import ParameterGrid
 from grounded_decision.policy.params import (
@@ -31,6 +32,7 @@ from grounded_decision.policy.params import (
 )
 from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import Procedure, RiskTarget
+from grounded_decision.policy.weights import Weights
 
 
 def learning_run(
@@ -81,30 +83,39 @@ def run_recipe(
     score_budget: int = MAX_SCORES,
     prior: History | None = None,
     rise_ms: int | None = None,
+    weights: Weights | None = None,
 ) -> LearningRun:
     """With `prior`, those cases are the calibration part, and none of `history` is.
 
-    `rise_ms` is when errors rose, if more cases than these have shown that.
+    `rise_ms` is when errors rose, if more cases than these have shown that. Of `weights`, only
+    the field and a cap that was given are read.
     """
     seed, wide = check_seed(seed), recipe.name == "wide"
-    split = split_history(history, recipe, seed, prior)
+    weight_by = weights.by if weights else None
+    split = split_history(history, recipe, seed, prior, weight_by)
     calibration = calibrate(split, pooled=wide, budget=score_budget)
     lines = _decision_lines(split, recipe.decision_lines)
     most_scores = max(map(len, calibration.scores.values()), default=0)
     grid = recipe.grid_for(split.history.cases, lines, most_scores)
-    counts = count_parts(split, grid, calibration.scores, target, smooth=wide)
-    tests, level = _test(counts, target, recipe, significance, may_be_stale=split.prior_cases > 0)
+    first_level = significance / (1 if recipe.procedure == "fixed_sequence" else grid.size)
+    weighing = weigh(split, weights, target.max_risk, goal=-log_of(first_level))
+    counts = count_parts(split, weighing, grid, calibration.scores, target, smooth=wide)
+    tests = _test(counts, target, recipe, significance, may_be_stale=split.prior_cases > 0)
     risk, holdout = counts.risk, counts.holdout
-    candidates = Candidates(grid, target.max_risk, risk.acts, risk.errors, risk.trials, tests)
+    rates = risk.sizes.errors / np.where(risk.sizes.trials > 0, risk.sizes.trials, 1)
+    candidates = Candidates(
+        grid, target.max_risk, risk.acts, risk.errors, risk.trials, tests, risk.test, rates
+    )
     chosen = _choose(candidates, np.flatnonzero(candidates.certified))
-    scores, highest = calibration.scores, _highest_tested(split) if wide else {}
+    scores, highest = calibration.scores, _highest_tested(split, weighing) if wide else {}
     if highest and chosen is not None:
         # An action with no tested outcome is as good as never seen.
         scores = {action: scores[action] for action in scores if action in highest}
     top = max(highest.values(), default=None)
 
+    weights = weights and totals.weights_record(weights, split, weighing)
     learned = LearnedParameters(
-        **_settings(chosen, counts, history, target),
+        **_settings(chosen, counts, history, target, weights),
         calibration_scores=scores,
         known_actions=tuple(scores),
         scores_in_unit_interval=calibration.in_unit_interval,
@@ -124,30 +135,38 @@ def run_recipe(
         },
         configurations_tried=grid.size,
         configurations_certified=int(np.count_nonzero(tests.certified)),
-        minimum_risk_cases_needed=minimum_trials_to_certify(target.max_risk, level),
-        dataset_fingerprint=dataset_fingerprint(history),
+        minimum_risk_cases_needed=risk.test.fewest_trials(first_level),
+        dataset_fingerprint=dataset_fingerprint(history, weight_by),
         warnings=(),
         period=_period(history) if wide else None,
     )
-    run = LearningRun(learned, candidates, float(level), chosen)
+    run = LearningRun(learned, candidates, float(first_level), chosen)
     found = list(findings.on_scores(history, split.invalid[: len(history)]))
     if chosen is None:
-        found += findings.on_failure(run, history, recipe, level, backwards=bool(found))
+        found += findings.on_failure(run, history, recipe, first_level, backwards=bool(found))
     elif learned.period:
-        run, rise = _for_the_end(run, history, split, counts, significance, rise_ms)
+        run, rise = _for_the_end(run, history, split, weighing, counts, significance, rise_ms)
         found += rise
-    by_action = _by_action(run.learned, history, split) if wide else None
-    found += findings.on_actions(by_action or {}, target)
+    if wide and run.learned.certified and len(run.learned.actions) > 1:
+        learned, in_cases = totals.with_actions(
+            run.learned, history, split, _acts(run.learned, history)
+        )
+        run = replace(run, learned=learned)
+        found += findings.on_actions(in_cases, target)
     # Wide tries no alpha that is too fine for its scores.
     mildest = 0.0 if wide else min(filter(None, grid.conformal_alphas), default=0.0)
     found += findings.on_calibration(calibration, run.learned.conformal_alpha or mildest)
-    found += findings.on_history(history, split.invalid[: len(history)])
+    found += findings.on_history(history, split.invalid[: len(history)], weight_by)
     warnings = tuple(finding.explain() for finding in found)
-    return replace(run, learned=replace(run.learned, by_action=by_action, warnings=warnings))
+    return replace(run, learned=replace(run.learned, warnings=warnings))
 
 
 def _settings(
-    chosen: int | None, counts: Counts, history: History, target: RiskTarget
+    chosen: int | None,
+    counts: Counts,
+    history: History,
+    target: RiskTarget,
+    weights: Weights | None,
 ) -> dict[str, Any]:
     """The fields of the params that follow from the choice."""
     margin, prefactor, line, alpha, support = (
@@ -164,13 +183,14 @@ def _settings(
         "require_support": support > 0 and not np.isnan(history.cases.column("support")).any(),
         "risk_split": counts.risk.report(chosen, confidence=None),
         "holdout": counts.holdout.report(chosen, target.confidence),
+        "weights": weights and totals.with_sums(weights, chosen, counts),
     }
 
 
-def _highest_tested(split: Split) -> dict[str, float]:
+def _highest_tested(split: Split, weighing: Weighing) -> dict[str, float]:
     """By action, the highest score in the risk part of a case that has an outcome."""
     cases = split.history.cases
-    tested = (split.parts == Part.RISK) & ~split.invalid
+    tested = (split.parts == Part.RISK) & ~(split.invalid | weighing.over_cap)
     tested &= split.history.action_was_correct != UNKNOWN
     highest = np.full(len(cases.actions.names), -np.inf)
     np.maximum.at(highest, cases.actions.codes[tested], cases.column("label_score")[tested])
@@ -198,6 +218,7 @@ def _for_the_end(
     run: LearningRun,
     history: History,
     split: Split,
+    weighing: Weighing,
     counts: Counts,
     level: Fraction,
     rise_ms: int | None,
@@ -207,8 +228,11 @@ def _for_the_end(
     acts = _acts(learned, history)
     trials = dated if target.counts_holds else dated & acts
     times, wrong = history.timestamp_ms[trials], (split.wrong[: len(history)] & acts)[trials]
-    run = replace(run, timeline=(times, wrong))
-    since = start_of_rise(times, wrong) if rise_ms is None else rise_ms
+    sizes = weighing.sizes if weighing.prospects else None
+    weights = None if sizes is None else sizes[: len(history)][trials] * weighing.cap
+    timeline = Timeline(times, wrong, weights)
+    run = replace(run, timeline=timeline)
+    since = start_of_rise(*timeline) if rise_ms is None else rise_ms
     if since is None or learned.period is None:
         return run, []
 
@@ -217,40 +241,21 @@ def _for_the_end(
     parts[np.flatnonzero(newest)] = Part.RISK
     scores = dict(learned.calibration_scores)
     recent = count_parts(
-        replace(split, parts=parts), counts.grid, scores, target, smooth=False
+        replace(split, parts=parts), weighing, counts.grid, scores, target, smooth=False
     ).risk
     certified = np.flatnonzero(run.candidates.certified)
-    passes = tails.at_most(
-        recent.errors[certified], recent.trials[certified], target.max_risk, level
-    )
-    chosen = _choose(run.candidates, certified[passes])
+    chosen = _choose(run.candidates, certified[recent.test.passes(certified, level)])
     period = replace(learned.period, rests_since_ms=since)
-    learned = replace(learned, **_settings(chosen, counts, history, target), period=period)
+    settings = _settings(chosen, counts, history, target, learned.weights)
+    learned = replace(learned, **settings, period=period)
     finding = findings.Finding(
         "rise_unmet" if chosen is None else "rise",
         since=since,
         cases=recent.cases,
-        rate=wrong[times >= since].mean(),
-        earlier_rate=wrong[times < since].mean(),
+        rate=timeline.rate(times >= since),
+        earlier_rate=timeline.rate(times < since),
     )
     return replace(run, learned=learned, chosen=chosen), [finding]
-
-
-def _by_action(
-    learned: LearnedParameters, history: History, split: Split
-) -> dict[str, tuple[int, int]] | None:
-    if not learned.certified or len(learned.actions) < 2:
-        return None
-    rests_on = split.parts[: len(history)] == Part.RISK
-    if learned.period and learned.period.rests_since_ms is not None:
-        rests_on = history.timestamp_ms >= learned.period.rests_since_ms
-    actions = history.cases.actions
-    cells = 2 * actions.codes + split.wrong[: len(history)]
-    counts = np.bincount(
-        cells[_acts(learned, history) & rests_on], minlength=2 * len(actions.names)
-    )
-    named = dict(zip(actions.names, counts.reshape(-1, 2).tolist(), strict=True))
-    return {action: (sum(named[action]), named[action][1]) for action in learned.actions}
 
 
 def _decision_lines(split: Split, count: int) -> tuple[float | None, ...]:
@@ -261,9 +266,8 @@ def _decision_lines(split: Split, count: int) -> tuple[float | None, ...]:
 
 def _test(
     counts: Counts, target: RiskTarget, recipe: Recipe, level: Fraction, *, may_be_stale: bool
-) -> tuple[Tests, Fraction]:
-    """The tests, and their level: under Bonferroni and Holm, that of the first."""
-    errors, trials, size = counts.risk.errors, counts.risk.trials, len(counts.risk.errors)
+) -> Tests:
+    test, size = counts.risk.test, counts.grid.size
     forecast, stretches = counts.forecast, []
     if recipe.procedure != "fixed_sequence":
         planned = np.arange(size)
@@ -276,16 +280,16 @@ def _test(
             )
         planned = np.array([row for rows, _ in stretches for row in rows.tolist()], np.int64)
     logs = np.zeros(size)
-    logs[planned] = tails.log_tails(errors[planned], trials[planned], target.max_risk)
+    logs[planned] = test.log_p_values(planned)
 
     def passes(rows: Ints, at: Fraction) -> Bools:
-        return tails.at_most(errors[rows], trials[rows], target.max_risk, at, logs[rows])
+        return test.passes(rows, at, logs[rows])
 
     if recipe.procedure == "bonferroni":
-        return procedures.bonferroni(size, level, passes), level / size
+        return procedures.bonferroni(size, level, passes)
     if recipe.procedure == "holm":
-        return procedures.holm(np.argsort(logs, kind="stable"), level, passes), level / size
-    return procedures.fixed_sequence(stretches, passes), level
+        return procedures.holm(np.argsort(logs, kind="stable"), level, passes)
+    return procedures.fixed_sequence(stretches, passes)
 
 
 def _choose(candidates: Candidates, among: Ints) -> int | None:

@@ -6,10 +6,12 @@ may look at any outcome, and its approximations cannot cost the guarantee.
 
 from collections.abc import Mapping
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from grounded_decision.cases.table import Bools, Floats, Ints
+from grounded_decision.learn.weighing import error_size
 
 _BINS = 128
 # The newest half of the trials, and ever shorter stretches down to one bin.
@@ -26,16 +28,52 @@ _SPARED_ODDS = 3
 _WIDEST_BLOCK, _SCATTER_BY_CHANCE = 8, 1.3
 
 
-def start_of_rise(times_ms: Ints, wrong: Bools) -> int | None:
+class Timeline(NamedTuple):
+    """Trials, in any order."""
+
+    times_ms: Ints
+    wrong: Bools
+    # None if they all weigh the same.
+    weights: Floats | None = None
+
+    def rate(self, among: Bools) -> float:
+        weights = np.ones(len(among)) if self.weights is None else self.weights
+        return float(weights[among & self.wrong].sum() / (weights[among].sum() or 1))
+
+    def as_cases(self) -> Floats:
+        """Each trial's weight, in a unit whose sums vary by chance as numbers of errors do."""
+        if self.weights is None:
+            return np.ones(len(self.wrong))
+        return self.weights / error_size(self.weights, self.weights[self.wrong])
+
+
+def start_of_rise(times_ms: Ints, wrong: Bools, weights: Floats | None = None) -> int | None:
     """When the worst of the newest stretches begins, or None if the trials show no rise."""
+    found = _find_rise(Timeline(times_ms, wrong, weights))
+    return found and found[0]
+
+
+def _find_rise(timeline: Timeline) -> tuple[int, bool] | None:
+    """Its start, and whether it is in weight. More errors show sooner in their number."""
+    if timeline.weights is not None:
+        times, wrong, sizes = (*timeline[:2], timeline.as_cases())
+        counted = sizes > 0
+        if (since := _rise(times[counted], wrong[counted], sizes[counted])) is not None:
+            return since, True
+    since = _rise(timeline.times_ms, timeline.wrong, None)
+    return None if since is None else (since, False)
+
+
+def _rise(times_ms: Ints, wrong: Bools, sizes: Floats | None) -> int | None:
     if wrong.all() or not wrong.any():
         return None
     # Cases of one moment share a bin: their order in the file says nothing of time.
     starts = np.unique(np.sort(times_ms)[np.arange(_BINS) * len(times_ms) // _BINS])
     ages = len(starts) - np.searchsorted(starts, times_ms, "right")
-    trials, errors = np.array([np.bincount(ages), np.bincount(ages, wrong)], np.float64)
+    trials = np.bincount(ages, sizes).astype(np.float64)
+    errors = np.bincount(ages, wrong if sizes is None else wrong * sizes).astype(np.float64)
     newest, newest_errors = trials.cumsum(), errors.cumsum()
-    widths = np.searchsorted(newest, np.floor(_SHARES * len(wrong)) - 1) + 1
+    widths = np.searchsorted(np.bincount(ages).cumsum(), np.floor(_SHARES * len(wrong)) - 1) + 1
     if not (proper := widths < len(starts)).any():
         return None
 
@@ -52,30 +90,37 @@ def start_of_rise(times_ms: Ints, wrong: Bools) -> int | None:
     return int(starts[-widths[worst]]) if odds[worst] > 0 else None
 
 
-def shared_rise(timelines: Mapping[str, tuple[Ints, Bools]]) -> dict[str, int]:
+def shared_rise(timelines: Mapping[str, Timeline]) -> dict[str, int]:
     """The start of a rise in all segments together, for each that may share in it.
 
     A rise that is plain in the whole history can be too faint to find in any tenth of it.
     """
     if len(timelines) < 2:
         return {}
-    every_time, every_wrong = map(np.concatenate, zip(*timelines.values(), strict=True))
-    if (since := start_of_rise(every_time, every_wrong)) is None:
+    own = {name: Timeline(*timeline) for name, timeline in timelines.items()}
+    times, wrong, weights = zip(*own.values(), strict=True)
+    whole = Timeline(np.concatenate(times), np.concatenate(wrong))
+    if all(each is not None for each in weights):
+        whole = whole._replace(weights=np.concatenate(weights))
+    if (found := _find_rise(whole)) is None:
         return {}
-    later = every_time >= since
-    rate, earlier_rate = every_wrong[later].mean(), every_wrong[~later].mean()
+    since, in_weight = found
+    whole = whole if in_weight else whole._replace(weights=None)
+    rate, earlier_rate = whole.rate(whole.times_ms >= since), whole.rate(whole.times_ms < since)
 
-    def may_share(times: Ints, wrong: Bools) -> bool:
+    def may_share(timeline: Timeline) -> bool:
         """Unless far fewer of its errors are new than a rise of that size would make."""
-        new = times >= since
-        if new.all() or not new.any():
+        new, wrong = timeline.times_ms >= since, timeline.wrong
+        sizes = timeline.as_cases() if in_weight else np.ones(len(new))
+        if not sizes[new].any() or not sizes[~new].any():
             return False
-        part = rate * new.mean() / (rate * new.mean() + earlier_rate * (1 - new.mean()))
-        errors = wrong.sum()
+        share = sizes[new].sum() / sizes.sum()
+        part = rate * share / (rate * share + earlier_rate * (1 - share))
+        errors = sizes[wrong].sum()
         spread = np.sqrt(errors * part * (1 - part))
-        return bool(wrong[new].sum() >= errors * part - _SPARED_ODDS * spread)
+        return bool(sizes[wrong & new].sum() >= errors * part - _SPARED_ODDS * spread)
 
-    return {name: since for name, timeline in timelines.items() if may_share(*timeline)}
+    return {name: since for name, timeline in own.items() if may_share(timeline)}
 
 
 def _stretch_odds(newest: Floats, newest_errors: Floats, widths: Ints) -> Floats:

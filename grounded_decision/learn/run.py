@@ -9,15 +9,15 @@ import numpy as np
 
 from grounded_decision.cases.table import Bools, Floats, Ints
 from grounded_decision.learn.procedures import Tests
-from grounded_decision.learn.statistics import p_value_risk_below
-from grounded_decision.learn.tails import log_tails
+from grounded_decision.learn.rate_tests import RateTest
+from grounded_decision.learn.recency import Timeline
 from grounded_decision.policy.grid import ParameterGrid
 from grounded_decision.policy.params import LearnedParameters
 
 
 @dataclass(frozen=True, slots=True)
 class CandidateTest:
-    """One setting and its counts on the risk part."""
+    """One setting and its numbers of cases on the risk part. `p_value` goes by their weights."""
 
     index: int
     reconstruction_margin: float
@@ -45,6 +45,9 @@ class Candidates(Sequence[CandidateTest]):
     errors: Ints
     trials: Ints
     tests: Tests
+    test: RateTest
+    # In weight, if cases are weighed.
+    error_rates: Floats
 
     @cached_property
     def order(self) -> Ints:
@@ -69,7 +72,7 @@ class Candidates(Sequence[CandidateTest]):
     @cached_property
     def log_p_values(self) -> Floats:
         """Natural logarithms in floats, for charts: quick, and they do not underflow."""
-        return log_tails(self.errors, self.trials, self.max_risk)
+        return self.test.log_p_values(slice(None))
 
     def __len__(self) -> int:
         return len(self.acts)
@@ -92,7 +95,7 @@ class Candidates(Sequence[CandidateTest]):
             acts=int(self.acts[index]),
             errors=errors,
             trials=trials,
-            p_value=p_value_risk_below(errors, trials, self.max_risk),
+            p_value=self.test.p_value(index),
             order=int(self.order[index]),
             tested=bool(self.levels[index]),
             certified=bool(self.certified[index]),
@@ -108,5 +111,5 @@ class LearningRun:
     significance_per_test: float
     # The grid index of the choice, or None when nothing was certified.
     chosen: int | None
-    # The time of each dated trial of the first choice, and whether it was wrong.
-    timeline: tuple[Ints, Bools] | None = field(default=None, compare=False, repr=False)
+    # The dated trials of the first choice.
+    timeline: Timeline | None = field(default=None, compare=False, repr=False)

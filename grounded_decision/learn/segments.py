@@ -9,12 +9,13 @@ import numpy as np
 
 from grounded_decision.cases.float32 import could_be_float32
 from grounded_decision.cases.ids import repeats
-from grounded_decision.cases.mapping import check_known_when_decided
+from grounded_decision.cases.mapping import check_known_when_decided, check_weight_field
 from grounded_decision.cases.table import Categories, History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.learn.calibration import MAX_SCORES
-from grounded_decision.learn.findings import Finding
-from grounded_decision.learn.historical import PastCases, history_to_learn_from
+from grounded_decision.learn.division import Targets, divide, field_values, of_model
+from grounded_decision.learn.findings import Finding, on_silence
+from grounded_decision.learn.historical import PastCases, as_history, history_to_learn_from
 from grounded_decision.learn.labels import labelled_cases
 from grounded_decision.learn.learner import run_recipe
 from grounded_decision.learn.recency import shared_rise
@@ -24,8 +25,9 @@ from grounded_decision.learn.split import check_seed
 from grounded_decision.learn.statistics import minimum_trials_to_certify
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.params_format import MAX_WRITTEN_BYTES
-from grounded_decision.policy.policy import MAX_SEGMENTS, Policy
+from grounded_decision.policy.policy import ACTION, Policy
 from grounded_decision.policy.target import RiskTarget, open_unit
+from grounded_decision.policy.weights import Weights
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,27 +35,42 @@ class PolicyRun:
     policy: Policy
     # By segment, in the order of `policy.segments`.
     runs: dict[str, LearningRun]
+    # The cases of the model that was learned for.
+    history: History
+    # What of the history was left out, in words.
+    notes: tuple[str, ...] = ()
 
 
 def policy_run(
     history: PastCases,
-    target: RiskTarget,
+    target: Targets,
     *,
     recipe: Recipe | str = "wide",
     seed: int = 0,
     segment_by: str | None = None,
     cluster_by: str | None = None,
     missing_at_random: bool = False,
+    weight_by: str | None = None,
+    weight_cap: float | None = None,
+    model: str | None = None,
 ) -> PolicyRun:
     """`learn_policy`, with every segment's tests."""
     check_known_when_decided((segment_by, cluster_by))
-    history, recipe = history_to_learn_from(history), as_recipe(recipe)
+    check_weight_field(weight_by)
+    if weight_cap is not None and weight_by is None:
+        raise UserError("a weight cap needs a field to weigh by (--weight-by)")
+    given = None if weight_cap is None else float(weight_cap)
+    weights = Weights(weight_by, given, given is not None) if weight_by else None
+    history, model, notes = of_model(as_history(history, weight_by), model)
+    history, recipe = history_to_learn_from(history, weight_by), as_recipe(recipe)
+    if weight_by and not (history.cases.weights(weight_by) > 0).any():
+        raise UserError(f"cannot weigh by {weight_by!r}: no case has a value above 0")
     if cluster_by is not None:
-        _field(history, cluster_by, "cluster")
+        field_values(history, cluster_by, "cluster")
         if cluster_by in (segment_by, "proposed_action"):
             raise UserError(f"clustering by {cluster_by!r} would leave one case for each value")
-    segments = {"": slice(None)} if segment_by is None else _rows_by_segment(history, segment_by)
-    level = target.significance / len(segments)
+    segments, untargeted = divide(history, target, segment_by)
+    divided_by = segment_by or (None if isinstance(target, RiskTarget) else ACTION)
     required = tuple(
         name
         for name, column in history.cases.fields.items()
@@ -61,12 +78,18 @@ def policy_run(
     )
 
     def learn(name: str, rise_ms: int | None = None) -> LearningRun:
-        where = f"In segment {name!r}, " if segment_by else ""
-        fewest = minimum_trials_to_certify(target.max_risk, level)
-        labelled = partial(labelled_cases, fewest=fewest, segments=len(segments), where=where)
+        rows, own_target, action = segments[name]
+        cases, level = history.take(rows), own_target.significance / len(segments)
+        labelled = partial(
+            labelled_cases,
+            fewest=minimum_trials_to_certify(own_target.max_risk, level),
+            segments=len(segments),
+            where=f"In segment {name!r}, " if divided_by else "",
+            weight_by=weight_by,
+        )
         run = _segment_run(
-            history.take(segments[name]),
-            target,
+            cases,
+            own_target,
             recipe,
             level,
             seed,
@@ -74,39 +97,56 @@ def policy_run(
             len(segments),
             keep=labelled if missing_at_random else None,
             rise_ms=rise_ms,
+            weights=weights,
         )
-        actions = history.classifier_actions
-        learned = replace(run.learned, classifier_actions=actions, required_fields=required)
+        # Where nothing is known, no other advice applies.
+        silence = on_silence(cases, action) if action and not run.learned.certified else ()
+        learned = replace(
+            run.learned,
+            classifier_actions=history.classifier_actions,
+            required_fields=required,
+            model=model,
+            action=action,
+            warnings=tuple(finding.explain() for finding in silence) or run.learned.warnings,
+        )
         return replace(run, learned=learned)
 
     runs = {name: learn(name) for name in segments}
-    timelines = {name: run.timeline for name, run in runs.items() if run.timeline}
-    for name, since in shared_rise(timelines).items():
-        own = (period := runs[name].learned.period) and period.rests_since_ms
-        if own is None:
-            runs[name] = learn(name, since)
-    policy = Policy({name: run.learned for name, run in runs.items()}, segment_by)
+    # Errors of different actions with different targets are different things.
+    for action in dict.fromkeys(segment.action for segment in segments.values()):
+        alike = {name: run for name, run in runs.items() if run.learned.action == action}
+        timelines = {name: run.timeline for name, run in alike.items() if run.timeline}
+        for name, since in shared_rise(timelines).items():
+            own = (period := runs[name].learned.period) and period.rests_since_ms
+            if own is None:
+                runs[name] = learn(name, since)
+    policy = Policy({name: run.learned for name, run in runs.items()}, divided_by)
     if (size := len(policy.to_json())) > MAX_WRITTEN_BYTES:
         raise UserError(
             f"the params would take {size:,} bytes, over the {MAX_WRITTEN_BYTES:,} that fit in a "
             "Kafka message: use fewer segments, fewer or shorter action names, or a smaller grid"
         )
-    return PolicyRun(policy, runs)
+    return PolicyRun(policy, runs, history, tuple(n.explain() for n in (*notes, *untargeted)))
 
 
 def learn_policy(
     history: PastCases,
-    target: RiskTarget,
+    target: Targets,
     *,
     recipe: Recipe | str = "wide",
     seed: int = 0,
     segment_by: str | None = None,
     cluster_by: str | None = None,
     missing_at_random: bool = False,
+    weight_by: str | None = None,
+    weight_cap: float | None = None,
+    model: str | None = None,
 ) -> Policy:
     """Certify each of G segments at (1 - confidence) / G, so that all hold together.
 
-    A case with no outcome counts as wrong or, with `missing_at_random`, is left out.
+    A case with no outcome counts as wrong or, with `missing_at_random`, is left out. `target` may
+    map each action to its own. With `weight_by` the rate is a share of that field, and a case
+    heavier than the cap is held. With `model` the params are for that model's scores alone.
     """
     return policy_run(
         history,
@@ -116,6 +156,9 @@ def learn_policy(
         segment_by=segment_by,
         cluster_by=cluster_by,
         missing_at_random=missing_at_random,
+        weight_by=weight_by,
+        weight_cap=weight_cap,
+        model=model,
     ).policy
 
 
@@ -128,13 +171,15 @@ def learn_segment(
     cluster_by: str | None = None,
     segment_count: int = 1,
     prior: History | None = None,
+    weights: Weights | None = None,
 ) -> LearnedParameters:
     """The wide recipe on one segment's cases, at exactly `significance`.
 
     `segment_count` only sets this segment's share of the room for calibration scores. `prior` holds
     other cases than `history`, from any time: they give the calibration scores and guide the order,
     so that all of `history` is tested. A misleading prior costs power, never validity; it is set
-    aside once `history` can spare enough cases of its own.
+    aside once `history` can spare enough cases of its own. Of `weights`, the field is kept, and the
+    cap if it was given.
 
     A running worker cannot be asked to clean its cases, so here a repeated id is not refused: only
     its first case is kept.
@@ -143,7 +188,7 @@ def learn_segment(
     history, prior = _first_of_each_id(history, prior)
     level = open_unit("significance", significance)
     return _segment_run(
-        history, target, WIDE, level, seed, cluster_by, segment_count, prior
+        history, target, WIDE, level, seed, cluster_by, segment_count, prior, weights=weights
     ).learned
 
 
@@ -170,6 +215,7 @@ def _segment_run(
     *,
     keep: Callable[[History], History] | None = None,
     rise_ms: int | None = None,
+    weights: Weights | None = None,
 ) -> LearningRun:
     given, unclustered = len(history), 0
     if cluster_by is not None:
@@ -190,6 +236,7 @@ def _segment_run(
         seed=seed,
         score_budget=MAX_SCORES // segment_count,
         prior=prior,
+        weights=weights,
         rise_ms=rise_ms,
     )
     float32 = could_be_float32(history.cases.column("label_score"))
@@ -215,24 +262,3 @@ def _one_for_each_cluster(clusters: Categories, seed: int) -> Ints:
     lowest = np.full(len(clusters.names), count)
     np.minimum.at(lowest, clusters.codes, tickets)
     return np.flatnonzero((tickets == lowest[clusters.codes]) | clusters.isin([""]))
-
-
-def _field(history: History, name: str, verb: str) -> Categories:
-    values = history.cases.categories(name)
-    if values.isin([""]).all():
-        raise UserError(f"cannot {verb} by {name!r}: no case of the history has that field")
-    return values
-
-
-def _rows_by_segment(history: History, segment_by: str) -> dict[str, Ints]:
-    values = _field(history, segment_by, "segment")
-    sizes = np.bincount(values.codes)
-    if (count := np.count_nonzero(sizes)) > MAX_SEGMENTS:
-        raise UserError(
-            f"{segment_by!r} has {count:,} different values, and at most {MAX_SEGMENTS} segments "
-            "are supported: merge the rare ones"
-        )
-    names = sorted(values.names[code] for code in np.flatnonzero(sizes))
-    segments = values.lookup({name: index for index, name in enumerate(names)}, 0).astype(np.int8)
-    rows = np.split(np.argsort(segments, kind="stable"), np.cumsum(np.bincount(segments))[:-1])
-    return dict(zip(names, rows, strict=True))

@@ -141,6 +141,6 @@ def _frontier(forecast: Forecast, usable: Bools) -> Ints:
 
 def _trials(forecast: Forecast, target: RiskTarget) -> Ints:
     if target.counts_holds:
-        return np.full(len(forecast.acts), forecast.risk_cases)
+        return np.full(len(forecast.acts), round(forecast.risk_cases))
     trials: Ints = np.rint(forecast.acts * forecast.scale).astype(np.int64)
     return trials

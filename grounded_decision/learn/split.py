@@ -11,6 +11,7 @@ from grounded_decision.cases.table import Bools, History
 from grounded_decision.errors import UserError
 from grounded_decision.gate import invalid_evidence
 from grounded_decision.learn.recipe import Recipe
+from grounded_decision.policy.checks import is_weight
 
 # With this many calibration cases of its own, a history is better off without earlier ones.
 _ENOUGH_TO_CALIBRATE = 1_000
@@ -45,7 +46,11 @@ def check_seed(seed: int) -> int:
     return operator.index(seed)
 
 
-def split_history(history: History, recipe: Recipe, seed: int, prior: History | None) -> Split:
+def split_history(
+    history: History, recipe: Recipe, seed: int, prior: History | None, weight_by: str | None
+) -> Split:
+    if prior is not None and weight_by:
+        prior = prior.take(is_weight(prior.cases.weights(weight_by)))
     count, graph = len(history), recipe.tries_graph(history.cases)
     calibration, holdout = recipe.set_aside(count, graph=graph)
     spare = round(recipe.calibration_fraction * count)
@@ -64,7 +69,10 @@ def split_history(history: History, recipe: Recipe, seed: int, prior: History | 
             calibration = _until_enough_errors(wrong[order[:calibration]])
         parts[order[:calibration]] = Part.CALIBRATION
         parts[order[calibration : calibration + holdout]] = Part.HOLDOUT
-    return Split(history, len(history) - count, parts, wrong, invalid_evidence(history.cases))
+    invalid = invalid_evidence(history.cases)
+    if weight_by:
+        invalid |= ~is_weight(history.cases.weights(weight_by))
+    return Split(history, len(history) - count, parts, wrong, invalid)
 
 
 def _until_enough_errors(wrong: Bools) -> int:

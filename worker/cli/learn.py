@@ -9,9 +9,10 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from grounded_decision.atomic import write_atomically
+from grounded_decision.cases.schema import MODEL
 from grounded_decision.errors import UserError
 from grounded_decision.policy.target import Procedure, RiskMeasure, RiskTarget
-from worker.cli.options import Actions, Columns, Encoding, Share
+from worker.cli.options import Actions, Columns, Encoding, MaxRisk, Share
 from worker.cli.terminal import activity
 
 _NOTHING_CERTIFIED = 2
@@ -20,7 +21,7 @@ _NOTHING_CERTIFIED = 2
 def learn(
     history: Path,
     *,
-    max_risk: Share,
+    max_risk: MaxRisk,
     confidence: Share = 0.95,
     output: Annotated[Path, Parameter(alias="-o")] = Path("params.json"),
     report: Path | None = None,
@@ -29,6 +30,9 @@ def learn(
     encoding: Encoding = "utf-8",
     segment_by: Annotated[str | None, Parameter(metavar="FIELD")] = None,
     cluster_by: Annotated[str | None, Parameter(metavar="FIELD")] = None,
+    weight_by: Annotated[str | None, Parameter(metavar="FIELD")] = None,
+    weight_cap: Annotated[float | None, Parameter(metavar="N")] = None,
+    model: Annotated[str | None, Parameter(metavar="NAME")] = None,
     missing_at_random: Annotated[bool, Parameter(negative=())] = False,
     measure: RiskMeasure = RiskMeasure.ERROR_RATE_AMONG_ACTS,
     recipe: Literal["wide", "classic"] = "wide",
@@ -43,7 +47,8 @@ def learn(
     history
         Past cases with their outcomes, as JSON Lines, CSV or Parquet.
     max_risk
-        The highest error rate to allow, such as 0.05 or 5%.
+        The highest error rate to allow, such as 0.05, 5% or 10bp. Or one for each action, such as
+        allow=0.1%,decline=20%.
     confidence
         How sure the certificate must be.
     output
@@ -54,6 +59,12 @@ def learn(
         Certify each value of this column, or of proposed_action, separately.
     cluster_by
         Keep one case for each value of this column, such as a card or a ring.
+    weight_by
+        Bound the wrong acts' share of this column, such as an amount, in place of their number.
+    weight_cap
+        Hold any heavier case. By default it is a high quantile of the weights.
+    model
+        The model whose scores these are. With a column `model`, only its rows are used.
     missing_at_random
         Leave out cases with no outcome, since chance alone decided which have one. Otherwise they
         count as wrong.
@@ -72,7 +83,11 @@ def learn(
     from grounded_decision.learn.recipe import as_recipe
     from grounded_decision.learn.segments import policy_run
 
-    target = RiskTarget(max_risk, confidence, measure)
+    target = (
+        {action: RiskTarget(share, confidence, measure) for action, share in max_risk.items()}
+        if isinstance(max_risk, dict)
+        else RiskTarget(max_risk, confidence, measure)
+    )
     steps = replace(as_recipe(recipe), procedure=procedure, decision_lines=decision_lines)
     _check_outputs(history, [output, report] if report else [output])
     with activity(f"Reading {history}") as doing:
@@ -80,6 +95,8 @@ def learn(
             history,
             columns=columns,
             fields=[field for field in (segment_by, cluster_by) if field],
+            optional_fields=[] if model is None else [MODEL],
+            weight_by=weight_by,
             actions=actions or (),
             encoding=encoding,
             times="if readable",
@@ -94,6 +111,9 @@ def learn(
             segment_by=segment_by,
             cluster_by=cluster_by,
             missing_at_random=missing_at_random,
+            weight_by=weight_by,
+            weight_cap=weight_cap,
+            model=model,
         )
         run = learn_for(target)
         saving = run.policy.certified or _holds_nothing_of_value(output)
@@ -103,12 +123,12 @@ def learn(
             from grounded_decision.explain.reports.learning import learning_report
 
             doing(f"Drawing {report}")
-            page = learning_report(run, cases.cases, history.name, learn_for)
+            page = learning_report(run, run.history.cases, history.name, learn_for)
             write_atomically(report, page.encode())
 
     notes = [f"Wrote {output}." if saving else f"Nothing was certified, so {output} is unchanged."]
     print(*notes, *([f"Wrote {report}."] if report else []), sep="\n", file=sys.stderr)
-    print(*run.policy.explain(), sep="\n")
+    print(*run.policy.explain(), *run.notes, sep="\n")
     return 0 if run.policy.certified else _NOTHING_CERTIFIED
 
 

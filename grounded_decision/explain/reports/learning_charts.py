@@ -56,14 +56,15 @@ def draw_tests(run: LearningRun, axes: Axes) -> None:
 def draw_trade_off(run: LearningRun, axes: Axes) -> None:
     candidates, target = run.candidates, run.learned.target
     act_rates = candidates.acts / max(run.learned.risk_split.cases, 1)
-    error_rates = candidates.errors / np.maximum(candidates.trials, 1)
+    error_rates = candidates.error_rates
     acting = candidates.acts > 0
     # Settings that act on a handful of cases can err on all of them, and must not set the scale.
     busy = candidates.acts >= candidates.acts.max() / 10
     top = 1.15 * max(1.3 * target.max_risk, error_rates[busy].max())
 
     axes.set(xlim=(0, 1.03), ylim=(-0.02 * top, top), xlabel="Cases acted on")
-    axes.set_ylabel("Wrong acts, of all cases" if target.counts_holds else "Acts that are wrong")
+    label = "Wrong acts, of all cases" if target.counts_holds else "Acts that are wrong"
+    axes.set_ylabel(label + ", by weight" * bool(run.learned.weights))
     _points(
         axes, act_rates, error_rates, acting & ~candidates.certified, GREY, "not certified", size=3
     )
