@@ -55,7 +55,9 @@ def _share(_hint: object, tokens: Sequence[Token]) -> float:
 
 
 def _max_risk(_hint: object, tokens: Sequence[Token]) -> float | dict[str, float]:
-    if len(tokens) == 1 and "=" not in tokens[0].value:
+    if not any("=" in token.value for token in tokens):
+        if len(tokens) > 1:
+            raise ValueError("The target is given multiple times.")
         return _read_share(tokens[0].value)
     shares: dict[str, float] = {}
     for pair in ",".join(token.value for token in tokens).split(","):
