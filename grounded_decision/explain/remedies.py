@@ -4,7 +4,7 @@ from grounded_decision.loop.control.lifecycle import LARGEST_SAMPLE
 from grounded_decision.loop.control.options import unknown_clusters
 from grounded_decision.loop.monitor.status import LabelFault
 from grounded_decision.loop.records.settings import Settings
-from grounded_decision.wording import percent
+from grounded_decision.wording import listed, percent
 
 _LABEL_HELD_CASES = "Report outcomes for held cases too, or label a sample of all (--audit-rate)."
 
@@ -24,6 +24,15 @@ def remedy(fault: LabelFault, settings: Settings) -> str:
             return (
                 "Label a random sample of all cases (--audit-rate) in place of --missing-at-random."
             )
+        case "no_outcomes":
+            return _no_outcomes(fault, settings)
+        case "only_silence":
+            return (
+                f"No act of {listed(fault.actions)} has ever been reported on, so the bounds rest "
+                "on --silence-means-correct alone. If a wrong one would never be reported, as a "
+                "good customer who was declined is not, take it out of that option and label a "
+                "random sample with --audit-rate."
+            )
         case "only_errors":
             return _only_errors(settings)
         case "only_errors_so_far":
@@ -34,6 +43,19 @@ def remedy(fault: LabelFault, settings: Settings) -> str:
             )
         case "unlabelled" | "only_holds_unlabelled":
             return _unlabelled(fault, settings)
+
+
+def _no_outcomes(fault: LabelFault, settings: Settings) -> str:
+    way_out = 'Label every decision marked "audit": true.'
+    if settings.audit_rate is None:
+        way_out = (
+            'To get labels, run with --audit-rate and label each decision marked "audit": true. '
+            "If every wrong act would be reported, name the action in --silence-means-correct."
+        )
+    return (
+        f"Acts of {listed(fault.actions)} get no outcomes, so their error rate is unknown: they "
+        f"can be neither certified anew nor steered. {way_out}"
+    )
 
 
 def _unlabelled_holds(fault: LabelFault, settings: Settings) -> str:

@@ -12,7 +12,7 @@ from grounded_decision.loop.control.options import mismatches
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.monitor.status import EpisodeStatus, SegmentStatus, Status
 from grounded_decision.loop.records.counts import MAX_SOURCES, OTHER_SOURCES
-from grounded_decision.wording import listed, moment, percent
+from grounded_decision.wording import exact_percent, listed, moment, percent
 
 _COMMON = 0.01
 
@@ -28,7 +28,7 @@ def _explained(status: SegmentStatus, control: ControlState) -> SegmentStatus:
     remedies = [remedy(fault, settings) for fault in status.label_faults] if settings else []
     notes = _on_holding(control, segment) + _on_relearning(control, segment, status.episode)
     if status.steering and settings and not status.holding:
-        notes = on_steering(status.steering, settings) + notes
+        notes = on_steering(status.steering, settings, control.weight_by) + notes
     return replace(status, notes=notes + _on_range(status) + remedies, remedies=remedies)
 
 
@@ -40,7 +40,7 @@ def _on_range(status: SegmentStatus) -> list[str]:
         return []
     note = (
         f"Missing or late outcomes leave the error rate of the last {status.trials:,} trials "
-        f"anywhere from {percent(lowest)} to {percent(highest)}."
+        f"anywhere from {percent(lowest, status.target)} to {percent(highest, status.target)}."
     )
     if status.risk_status == "within_target":
         note += " It is within the target only if --missing-at-random is true of them."
@@ -54,7 +54,7 @@ def _on_range(status: SegmentStatus) -> list[str]:
 
 def _on_app(status: Status, control: ControlState) -> list[str]:
     notes = []
-    settings, policy, target = control.settings, control.policy, control.target
+    settings = control.settings
     if control.newer_format:
         notes.append(
             f"Everything is held: control record {control.newer_format.offset} cannot be read, "
@@ -63,13 +63,15 @@ def _on_app(status: Status, control: ControlState) -> list[str]:
     elif control.refused and control.refused[-1].offset > control.activation:
         last = control.refused[-1]
         notes.append(f"Control record {last.offset} was refused: {last.why.rstrip('.')}.")
-    if policy and target and policy.target.max_risk > target.max_risk:
+    if control.unfit:
+        notes.append(f"Everything is held: {control.unfit}.")
+    if "" in control.in_force and len(control.in_force) > 1:
         notes.append(
-            f"The params were learned for {percent(policy.target.max_risk)}, so they do not "
-            f"certify --max-risk {percent(target.max_risk)}. Publish params that do."
+            "Params that name no model decide the cases of every model that has none of its own. "
+            'To hold those instead, run `params retire ""`.'
         )
     if settings:
-        notes += mismatches(settings, policy)
+        notes += mismatches(settings, control.models)
     if status.stale:
         notes.append(f"The bounds are out of date and nothing is settling: {_stale_cause(status)}")
     if settings and settings.silence_means_correct and status.cases and not status.heartbeats:
@@ -120,7 +122,7 @@ def _stale_cause(status: Status) -> str:
 
 def _on_holding(control: ControlState, segment: Segment) -> list[str]:
     notes = []
-    settings, target = control.settings, control.target
+    settings, target = control.settings, control.target_of(segment.name)
     if hold := control.operator_hold(segment.name):
         note = f" ({hold.note})" if hold.note else ""
         notes.append(
@@ -129,7 +131,8 @@ def _on_holding(control: ControlState, segment: Segment) -> list[str]:
     if segment.alarm and settings and target:
         shown = (
             f"at {moment(segment.alarm.at_ms)} the error rate was shown to be at least "
-            f"{percent(segment.alarm.lower_bound)}, against a target of {percent(target.max_risk)}"
+            f"{percent(segment.alarm.lower_bound)}, "
+            f"against a target of {exact_percent(target.max_risk)}"
         )
         if segment.alarm_holds or settings.steer == "off":
             effect = "Holding" if segment.alarm_holds else "Alarm, with --on-alarm continue"
@@ -148,6 +151,10 @@ def _on_holding(control: ControlState, segment: Segment) -> list[str]:
         )
     elif not control.certified(segment.name):
         notes.append("Holding: there are no certified params yet.")
+    in_force = control.params_of(segment.name)
+    lacking = [m for m in control.in_force if m not in in_force or not in_force[m].certified]
+    if lacking and control.certified(segment.name):
+        notes.append(f"Cases of {listed(lacking)} are held: it has no certified params for them.")
     return notes
 
 

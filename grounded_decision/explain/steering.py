@@ -2,13 +2,17 @@
 
 from grounded_decision.loop.records.settings import Settings
 from grounded_decision.loop.steer.status import SteeringStatus
-from grounded_decision.wording import percent
+from grounded_decision.wording import amount, percent
 
 
-def on_steering(steering: SteeringStatus, settings: Settings) -> list[str]:
+def on_steering(
+    steering: SteeringStatus, settings: Settings, weight_by: str | None = None
+) -> list[str]:
     notes = []
     if steering.share_held:
         where = "" if steering.cutoff is None else f", those that score above {steering.cutoff:.4g}"
+        if steering.cutoff_by_model:
+            where = ", those that each model scores highest"
         if steering.forecast_error_rate is None:
             where = ", whatever their score"
         probes = f" It acts on {percent(steering.probe_rate)} of them to learn their outcomes."
@@ -23,8 +27,9 @@ def on_steering(steering: SteeringStatus, settings: Settings) -> list[str]:
             "own cut-off, no certificate covers them."
         )
     if steering.over_capacity:
+        debt = f"{amount(-steering.budget)} " + (f"of {weight_by!r}" if weight_by else "errors")
         notes.append(
-            f"The error budget is {-steering.budget:,.0f} errors in debt, and --max-hold-rate "
+            f"The error budget is {debt} in debt, and --max-hold-rate "
             "keeps steering from holding enough to repay it. Raise that, or mend the model."
         )
     elif steering.debt_unrepayable:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from grounded_decision.errors import UserError
 from grounded_decision.policy.params import LearnedParameters
-from grounded_decision.policy.policy import MAX_SEGMENTS, Policy
+from grounded_decision.policy.policy import ACTION, MAX_SEGMENTS, Policy
 from grounded_decision.policy.target import RiskTarget, loosest
 
 MAX_MODELS = 8
@@ -65,9 +65,6 @@ class Models:
                 raise UserError(f"two different params are given for {describe_model(model)}")
         return cls(by_model)
 
-    def with_policy(self, policy: Policy) -> Self:
-        return type(self)({**self.policies, policy.model or "": policy})
-
     def without(self, model: str) -> Self:
         return type(self)({name: each for name, each in self.policies.items() if name != model})
 
@@ -103,6 +100,13 @@ class Models:
             name: loosest(learned.target for learned in by_model.values())
             for name, by_model in self.segments.items()
         }
+
+    def action_of(self, segment: str) -> str | None:
+        """The segment's one action, if segments are by action."""
+        return self.keys[segment][-1] if ACTION in self.newest.divided_by else None
+
+    def actions_of(self, segment: str) -> set[str]:
+        return {action for each in self.segments[segment].values() for action in each.actions}
 
     @property
     def weight_by(self) -> str | None:

@@ -9,6 +9,7 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
+from grounded_decision.cases.spelling import spell_name
 from grounded_decision.cases.table import History
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control import fold
@@ -29,17 +30,17 @@ from grounded_decision.loop.records.ledger import Entry, Life, Outcomes, Waterma
 from grounded_decision.loop.records.settings import Settings
 from grounded_decision.loop.records.settled import Settled
 from grounded_decision.loop.relearn import steps
-from grounded_decision.policy.policy import Policy
-from grounded_decision.reasons import BIT, Reason
+from grounded_decision.policy.models import Models, Params
 from grounded_decision.replay.result import Bounds, Replay
 from grounded_decision.replay.schedule import Schedule
+from grounded_decision.wording import listed
 
 MOST_STEPS = 2000
 # How many times the bounds are noted for a report.
 CHART_POINTS = 300
 
 
-def check_start(settings: Settings, policy: Policy | None) -> None:
+def check_start(settings: Settings, policy: Params | None) -> None:
     if policy is None and settings.max_risk is None:
         raise UserError("Give --params, or --max-risk to start without any.")
     check_silent_actions(settings, policy)
@@ -48,7 +49,7 @@ def check_start(settings: Settings, policy: Policy | None) -> None:
 def replay(
     history: History,
     settings: Settings,
-    policy: Policy | None = None,
+    policy: Params | None = None,
     *,
     outcome_delay_ms: int | None = None,
     held_outcomes: bool = True,
@@ -64,7 +65,12 @@ def replay(
     proposed = history.cases.actions.names
     if policy is None and (fault := unknown_silent_actions(settings, proposed, "the history")):
         raise UserError(fault)
-    steps = steps or _steps(len(history), len(policy.segments) if policy else 1)
+    by_action = settings.max_risk if isinstance(settings.max_risk, dict) else {}
+    if unknown := [a for a in by_action if not policy and spell_name(a, proposed) not in proposed]:
+        raise UserError(
+            f"--max-risk names {listed(unknown)}, but the history's actions are {listed(proposed)}."
+        )
+    steps = steps or _steps(len(history), len(policy.segments if policy else by_action) or 1)
     schedule = Schedule.of(history, settings, outcome_delay_ms, steps)
     times = schedule.history.timestamp_ms
     loop = _Loop(schedule, settings, held_outcomes)
@@ -91,8 +97,7 @@ def replay(
         status=loop.monitor.status(loop.control, end_ms),
         log=loop.log,
         segment=loop.segment,
-        acted=loop.reasons == 0,
-        held_by_steering=loop.reasons == BIT[Reason.ERROR_BUDGET],
+        reasons=loop.reasons,
         late_outcomes=int(schedule.late.sum()),
         held_outcomes=held_outcomes,
         steps=len(schedule.edges) - 1,
@@ -123,13 +128,13 @@ class _Loop:
         # What the join has published, each part with its last cohort.
         self._settled: list[tuple[int, Settled]] = []
 
-    def start(self, policy: Policy | None, now_ms: int) -> None:
+    def start(self, params: Params | None, now_ms: int) -> None:
         self._append(
             Configure(
                 at_ms=now_ms, by="replay", settings=self._settings, audit_key="replay", topics={}
             )
         )
-        if policy is not None:
+        for policy in Models.of(params).policies.values() if params else ():
             publish = Publish(at_ms=now_ms, by="replay", params=msgspec.Raw(policy.to_json()))
             if refusal := fold.refusal_of(self.control, publish):
                 raise UserError(refusal)

@@ -18,8 +18,10 @@ from grounded_decision.loop.monitor.status import Status
 from grounded_decision.loop.records.control import Alarm, AnyRecord, Certified, Repaid
 from grounded_decision.loop.records.settings import Settings
 from grounded_decision.loop.steer.status import SteeringStatus
-from grounded_decision.policy.policy import Policy
-from grounded_decision.policy.target import RiskTarget
+from grounded_decision.policy.checks import is_weight
+from grounded_decision.policy.models import Params
+from grounded_decision.policy.target import RiskTarget, loosest
+from grounded_decision.reasons import BIT, Reason
 from grounded_decision.replay.hindsight import best_fixed_cutoff
 from grounded_decision.wording import percent
 
@@ -54,6 +56,9 @@ class Score(msgspec.Struct, frozen=True, kw_only=True):
     errors: int
     outcomes: int
     act_rate: float | None
+    # Only with weights, by which the next two then go.
+    acts_weight: float | None = None
+    errors_weight: float | None = None
     # By the target's measure, taking acts that have no outcome to be like those that have.
     error_rate: float | None
     # If every act that has no outcome was right, and if every one was wrong.
@@ -69,11 +74,12 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
 
 class SegmentSummary(Score, frozen=True, kw_only=True):
     name: str
+    max_risk: float
     alarms: int
     promotions: int
     frozen: Score | None
     best_fixed: Score
-    # None if no cut-off would have kept the target.
+    # Of the last model. None if no cut-off would have kept the target.
     best_fixed_cutoff: float | None
     held_by_steering: int
     # Once the last outcome was in.
@@ -86,8 +92,10 @@ class Summary(Score, frozen=True, kw_only=True):
     alarms: int
     promotions: int
     late_outcomes: int
+    # The loosest, where actions have their own.
     max_risk: float
     measure: str
+    weight_by: str | None = None
     # The first params, never replaced and never held. None after a cold start.
     frozen: Score | None
     # Under each segment's best single cut-off on the score, chosen in hindsight.
@@ -103,13 +111,12 @@ class Summary(Score, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Replay:
-    # In time order, as are the next three.
+    # In time order, as are the next two.
     history: History
     segment: NDArray[np.int16]
-    acted: Bools
-    held_by_steering: Bools
+    reasons: NDArray[np.uint16]
     settings: Settings
-    initial: Policy | None
+    initial: Params | None
     # The control log, and the state and status at its end.
     log: list[AnyRecord]
     control: ControlState
@@ -119,11 +126,34 @@ class Replay:
     steps: int
     bounds: list[Bounds]
 
+    @cached_property
+    def acted(self) -> Bools:
+        acted: Bools = self.reasons == 0
+        return acted
+
+    @cached_property
+    def held_by_steering(self) -> Bools:
+        held: Bools = self.reasons == BIT[Reason.ERROR_BUDGET]
+        return held
+
+    def held_for(self, reason: Reason) -> int:
+        return int(np.count_nonzero(self.reasons & BIT[reason]))
+
     @property
     def target(self) -> RiskTarget:
-        target = self.control.target
+        """The loosest, where actions have their own."""
+        return loosest(map(self.target_of, self.control.segments))
+
+    def target_of(self, segment: str) -> RiskTarget:
+        target = self.control.target_of(segment)
         assert target is not None
         return target
+
+    @cached_property
+    def weights(self) -> Floats:
+        """0 for a case that has no valid one, and so is never acted on."""
+        weights = self.history.cases.weights(self.control.weight_by)
+        return np.where(is_weight(weights), weights, 0)
 
     @cached_property
     def frozen_acted(self) -> Bools | None:
@@ -140,49 +170,62 @@ class Replay:
         known: Bools = (self.history.action_was_correct != UNKNOWN) | silent
         return known
 
-    def errors_and_trials(self, acted: Bools, rows: Rows, starts: Ints) -> tuple[Ints, Floats]:
+    def errors_and_trials(self, acted: Bools, rows: Rows, starts: Ints) -> tuple[Floats, Floats]:
         """For each stretch of the rows, from one of `starts` to the next."""
         acted, correct = acted[rows], self.history.action_was_correct[rows]
-        known = self.known[rows]
-        errors, labelled, acts = (
-            np.add.reduceat(flags, starts, dtype=np.int64)
-            for flags in (acted & (correct == 0), acted & known, acted)
+        known, weights = self.known[rows], self.weights[rows]
+        errors, labelled, acts, cases = (
+            np.add.reduceat(weights * flags, starts)
+            for flags in (acted & (correct == 0), acted & known, acted, True)
         )
         if not self.target.counts_holds:
-            return errors, labelled.astype(np.float64)
+            return errors, labelled
         # Holds are thinned as the acts were, or sparse labels would dilute the rate.
-        cases = np.diff(starts, append=len(acted))
-        return errors, np.where(acts > 0, cases * labelled / np.maximum(acts, 1), cases)
+        return errors, np.where(acts > 0, cases * labelled / np.where(acts > 0, acts, 1), cases)
 
     def score(self, acted: Bools, rows: Rows) -> Score:
         cases, acts = len(acted[rows]), int(acted[rows].sum())
         errors, trials = self.errors_and_trials(acted, rows, np.zeros(min(cases, 1), np.int64))
-        wrong, unknown = int(errors.sum()), int((acted[rows] & ~self.known[rows]).sum())
-        whole = cases if self.target.counts_holds else acts
+        weights, weighs = self.weights[rows], self.control.weight_by is not None
+        of_acts, wrong = float(weights[acted[rows]].sum()), float(errors.sum())
+        unknown = float(weights[acted[rows] & ~self.known[rows]].sum())
+        whole = float(weights.sum()) if self.target.counts_holds else of_acts
         return Score(
             cases=cases,
             acts=acts,
-            errors=wrong,
+            errors=int((acted[rows] & (self.history.action_was_correct[rows] == 0)).sum()),
+            acts_weight=float(f"{of_acts:.13g}") if weighs else None,
+            errors_weight=float(f"{wrong:.13g}") if weighs else None,
             outcomes=int((self.history.action_was_correct[rows] != UNKNOWN).sum()),
             act_rate=share(acts, cases),
             error_rate=share(errors.sum(), trials.sum()),
-            error_rate_range=(wrong / whole, (wrong + unknown) / whole) if whole else None,
+            error_rate_range=(wrong / whole, min((wrong + unknown) / whole, 1)) if whole else None,
         )
 
     @cached_property
     def summary(self) -> Summary:
         frozen, everything = self.frozen_acted, slice(None)
         cases, wrong = self.history.cases, self.history.action_was_correct == 0
-        scores = np.where(invalid_evidence(cases), np.nan, cases.column("label_score"))
+        invalid = invalid_evidence(cases) | ~is_weight(cases.weights(self.control.weight_by))
+        scores = np.where(invalid, np.nan, cases.column("label_score"))
+        models = np.full(
+            len(cases), 0 if self.initial is None else Gate(self.initial).model_of(cases)
+        )
         segments, best = [], np.zeros(len(scores), bool)
         for index, segment in enumerate(self.status.segments):
             rows = np.flatnonzero(self.segment == index)
-            cutoff = best_fixed_cutoff(scores[rows], wrong[rows], self.known[rows], self.target)
-            best[rows] = scores[rows] <= cutoff
+            target, cutoff = self.target_of(segment.name), -np.inf
+            # Each model's scores have a scale of their own.
+            for model in np.flatnonzero(np.bincount(models[rows] + 1)[1:]):
+                own = rows[models[rows] == model]
+                seen = wrong[own], self.known[own]
+                cutoff = best_fixed_cutoff(scores[own], *seen, target, self.weights[own])
+                best[own] = scores[own] <= cutoff
             segments.append(
                 SegmentSummary(
                     **msgspec.structs.asdict(self.score(self.acted, rows)),
                     name=segment.name,
+                    max_risk=target.max_risk,
                     alarms=segment.alarms,
                     promotions=segment.promotions,
                     frozen=None if frozen is None else self.score(frozen, rows),
@@ -199,6 +242,7 @@ class Replay:
             late_outcomes=self.late_outcomes,
             max_risk=self.target.max_risk,
             measure=self.target.measure,
+            weight_by=self.control.weight_by,
             frozen=None if frozen is None else self.score(frozen, everything),
             best_fixed=self.score(best, everything),
             held_by_steering=int(self.held_by_steering.sum()),

@@ -59,14 +59,14 @@ def steer_counts(drift, params, seed=0, looks=400, **options):
     ends = (starts[0] // slice_ms + 1 + np.arange(slice_of[-1] + 1)) * slice_ms
     cases = rng.poisson(drift.per_day * cohort_ms / DAY_MS * (1 + np.sin(2 * np.pi * days) / 2))
 
-    ladder = ladders_of(control)[""]
+    ladder = ladders_of(control)[""][""]
     edges = np.concatenate(([0], ladder.edges, [1])).clip(max=ladder.certified)
     shares = np.append(np.diff(edges), 1 - ladder.certified)
     chance = drift.chance((edges[1:] + edges[:-1]) / 2, days[:, None]) * drift.target / 0.05
     chance = np.broadcast_to(chance, (len(starts), RUNGS))
     reported = _reported_by_age(drift, cohort_ms, len(starts))
     dense = np.zeros((len(ends), layout.CELLS), np.int64)
-    by_rung = dense[:, : layout.DELAYS_AT].reshape(len(ends), RUNGS + 1, -1, len(Label))
+    by_rung = dense[:, : layout.HEADS_AT].reshape(len(ends), RUNGS + 1, -1, len(Label))
     acts, errors = np.zeros((2, len(starts), RUNGS))
 
     cutoff, before = Cutoff(), 0
@@ -77,6 +77,7 @@ def steer_counts(drift, params, seed=0, looks=400, **options):
             drawn[:, :-1], np.where(np.arange(RUNGS) < cutoff.rungs, 1, cutoff.probe_rate)
         )
         acts[new], errors[new] = acted, acted * chance[new]
+        np.add.at(dense[:, layout.HEADS_AT : layout.DELAYS_AT], slice_of[new], drawn)
         drawn[:, :-1] -= acted
         np.add.at(by_rung[:, :, Kind.HELD, Label.MISSING], slice_of[new], drawn)
         np.add.at(by_rung[:, :-1, SILENT, Label.MISSING], slice_of[new], acted)

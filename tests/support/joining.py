@@ -57,7 +57,7 @@ class DrivenJoin:
 
     def __init__(self, store=None):
         self.ledger, self.checkpoint, self.progress = [], None, None
-        self.counts, self.slices, self.settled = {}, {}, []
+        self.counts, self.weights, self.slices, self.settled = {}, {}, {}, []
         self.store = store or MemoryStore()
         self.join = Join(self.store)
 
@@ -76,7 +76,7 @@ class DrivenJoin:
             key = int(row["cohort"]), int(row["activation"]), int(row["segment"])
             # The monitor takes no more of a cohort once it is reported as settled.
             assert self.progress is None or key[0] > self.progress.settled_through
-            self.counts[key] = row["cases"].copy()
+            self.counts[key], self.weights[key] = row["cases"].copy(), row["weights"].copy()
         self.slices |= {(s.end, s.activation, s.segment): s.dense() for s in report.slices}
         if report.settled:
             self.settled.append(SETTLED.decode(SETTLED.encode(report.settled)))

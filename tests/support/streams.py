@@ -20,8 +20,13 @@ def counts(cohort, activation, segment=0, kind=Kind.ACTED, right=0, wrong=0, mis
     rows = np.zeros(np.size(cohort), COUNTS)
     rows["cohort"], rows["activation"], rows["segment"] = cohort, activation, segment
     for label, cases in ((Label.RIGHT, right), (Label.WRONG, wrong), (Label.MISSING, missing)):
-        rows["cases"][:, kind, label] = cases
+        rows["cases"][:, kind, label] = rows["weights"][:, kind, label] = cases
     return rows
+
+
+def add_counts(rows, others):
+    for column in ("cases", "weights"):
+        rows[column] += others[column]
 
 
 class Watched:

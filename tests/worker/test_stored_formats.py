@@ -12,7 +12,7 @@ from grounded_decision.loop.monitor.monitor import Monitor
 from grounded_decision.loop.records.counts import (
     COUNTED_KINDS,
     COUNTS_RECORDS,
-    DELAYS_AT,
+    HEADS_AT,
     NO_RUNG,
     Kind,
     Label,
@@ -91,9 +91,10 @@ def test_counts(records):
     snapshot, cohort, progress, *slices = map(COUNTS_RECORDS.decode, records("counts"))
     (row,) = from_rows([cohort])
     assert row["cases"][Kind.ACTED, [Label.MISSING, Label.WRONG]].tolist() == [1, 1]
+    assert (row["weights"] == row["cases"]).all()
     assert (cohort.cohort, progress.progress.watermark) == (START_MS + 7000, NOW)
     for row in slices:
-        by_rung = row.counts.dense()[:DELAYS_AT].reshape(NO_RUNG + 1, COUNTED_KINDS, len(Label))
+        by_rung = row.counts.dense()[:HEADS_AT].reshape(NO_RUNG + 1, COUNTED_KINDS, len(Label))
         assert by_rung[7, Kind.ACTED].tolist() == [1, 0, 1]
     assert Monitor(1, snapshot.state).settled_through == START_MS + 1000
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Group, Parameter
 
 from grounded_decision.loop.records.settings import YEAR_MS, Settings
-from worker.cli.options import Duration, Share
+from worker.cli.options import Duration, MaxRisk, Share
 
 MILLISECOND = timedelta(milliseconds=1)
 
@@ -24,8 +24,15 @@ class MonitorOptions:
     outcome_window: Annotated[Duration, OUTCOMES]
     """How long after a decision its outcome can still arrive, such as 12h or 60d."""
 
-    max_risk: Annotated[Share | None, TARGET] = None
-    """The highest error rate allowed, such as 0.05. Default: that of the params."""
+    max_risk: Annotated[MaxRisk | None, TARGET] = None
+    """The highest error rate allowed, such as 5%, 10bp or allow=0.1%,decline=20%. Default: that of
+    the params."""
+
+    weight_by: Annotated[str | None, TARGET, Parameter(metavar="FIELD")] = None
+    """The rate is the weight of wrong acts over the weight of acts. Default: as the params say."""
+
+    weight_cap: Annotated[float | None, TARGET, Parameter(metavar="N")] = None
+    """No params may act on a heavier case. Without params, it is the cap that is learned for."""
 
     confidence: Annotated[Share | None, TARGET] = None
     """Confidence of the upper bound and of re-learning. Default: that of the params, or 0.95."""
@@ -37,7 +44,8 @@ class MonitorOptions:
     """Leave out cases that get no outcome, instead of counting them as wrong."""
 
     audit_rate: Annotated[Share | None, OUTCOMES] = None
-    """Mark this share of decisions for you to label, and count only those."""
+    """Mark this share of decisions for you to label. Only those count, except in segments all of
+    whose actions are in --silence-means-correct."""
 
     errors_may_reverse: Annotated[bool, OUTCOMES] = False
     """Alarm on settled outcomes only, since a reported error may be withdrawn."""
@@ -83,6 +91,8 @@ class MonitorOptions:
             outcome_window_ms=self.outcome_window // MILLISECOND,
             max_risk=self.max_risk,
             confidence=self.confidence,
+            weight_by=self.weight_by,
+            weight_cap=self.weight_cap,
             silence_means_correct=tuple(sorted({action.strip() for action in actions})),
             missing_at_random=self.missing_at_random,
             audit_rate=self.audit_rate,

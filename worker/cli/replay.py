@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from worker.cli.monitor_options import MILLISECOND, MonitorOptions
 from worker.cli.options import Actions, Columns, Duration, Encoding
+from worker.cli.params_files import Model, ParamsFiles, load_models
 from worker.cli.terminal import activity
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ def replay(
     history: Path,
     *,
     monitor: MonitorOptions,
-    params: Path | None = None,
+    params: ParamsFiles | None = None,
+    model: Model = None,
     outcome_delay: Duration | None = None,
     held_outcomes: bool = True,
     columns: Columns = None,
@@ -35,8 +37,8 @@ def replay(
     history
         Past cases with a timestamp each, as JSON Lines, CSV or Parquet.
     params
-        The params to start from, learned on other cases. Without them it is a cold start, which
-        needs --max-risk.
+        The params to start from, learned on other cases. Give it once for each model. Without them
+        it is a cold start, which needs --max-risk.
     outcome_delay
         How long after its case each outcome arrives. Default: at the file's outcome_at.
     held_outcomes
@@ -53,11 +55,10 @@ def replay(
     from grounded_decision.errors import UserError
     from grounded_decision.explain.replay import summarize
     from grounded_decision.history import read_history
-    from grounded_decision.policy.policy import Policy
 
-    settings, policy = monitor.settings(), None if params is None else Policy.load(params)
+    settings, policy = monitor.settings(), load_models(params) if params else None
     backtest.check_start(settings, policy)
-    if report and report.resolve() in (history.resolve(), params and params.resolve()):
+    if report and report.resolve() in [file.resolve() for file in (history, *(params or ()))]:
         raise UserError(f"--report would overwrite {report}, which this replay reads.")
     with activity(f"Reading {history}") as doing:
         cases = read_history(
@@ -65,6 +66,8 @@ def replay(
             columns=columns or {},
             actions=actions or (),
             policy=policy,
+            model=model,
+            weight_by=settings.weight_by,
             encoding=encoding,
             outcomes="optional",
             invalid_evidence="keep",
@@ -91,16 +94,19 @@ def replay(
 
 def _describe(summary: "Summary") -> str:
     from grounded_decision.explain.replay import comparison, error_rate, rate, verdict
-    from grounded_decision.wording import moment
+    from grounded_decision.wording import amount, moment
 
     segmented = len(summary.segments) > 1
     totals = (
         f"Cases {summary.cases:,}, acts {summary.acts:,}, errors {summary.errors:,}, outcomes "
         f"{summary.outcomes:,}, alarms {summary.alarms:,}, promotions {summary.promotions:,}."
     )
+    if summary.weight_by:
+        acts, errors = (amount(each or 0) for each in (summary.acts_weight, summary.errors_weight))
+        totals += f" By {summary.weight_by!r}: acts {acts}, errors {errors}."
     segments = [
         f"{s.name!r}: acted on {rate(s.act_rate)} of {s.cases:,} cases, error rate "
-        f"{error_rate(s)}, alarms {s.alarms}"
+        f"{error_rate(s, s.max_risk)}, alarms {s.alarms}"
         for s in summary.segments
         if segmented
     ]

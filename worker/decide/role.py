@@ -86,7 +86,8 @@ class DecideRole(Role):
 
         counted["dead_letters", self.names.evidence] += len(read.faults)
         self._count_verdicts(decided, counted)
-        self._early_sign.note(policy, read.cases, decided.entries.rows["segment"], decided.reasons)
+        models = self.context.control.state.models
+        self._early_sign.note(models, read.cases, decided.certificates, decided.reasons)
         return sent_at_ms
 
     def _count_verdicts(self, decided: Decided, counted: Counter[tuple[str, str]]) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from grounded_decision.errors import UserError
-from grounded_decision.loop.control.options import check_silent_actions
-from grounded_decision.loop.control.state import ControlState, above_max_risk
+from grounded_decision.loop.control.options import check_silent_actions, unfit
+from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import encode_record
 from grounded_decision.loop.records.settings import Settings
 from grounded_decision.policy.policy import Policy
@@ -67,7 +67,7 @@ def _check_params(setup: Setup, settings: Settings, state: ControlState) -> None
             "There are no params yet. Give --params FILE from `learn`, or --max-risk to hold "
             "everything until the worker has certified params of its own."
         )
-    if fault := above_max_risk(policy, setup.settings) or above_max_risk(policy, settings):
+    if fault := unfit(policy, setup.settings) or unfit(policy, settings):
         whose = "--params was refused" if new else "The params in force would have to be replaced"
         raise UserError(f"{whose}: {fault}.")
     if new and len(encode_record(publish_record(new, at_ms=0, by=""))) > MAX_BATCH_BYTES:

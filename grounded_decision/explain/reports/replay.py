@@ -7,6 +7,7 @@ from grounded_decision.durations import format_duration
 from grounded_decision.explain.replay import (
     comparison,
     error_rate,
+    has_one_target,
     rate,
     side_of_target,
     summarize,
@@ -27,9 +28,10 @@ from grounded_decision.explain.reports.page import (
 )
 from grounded_decision.explain.reports.replay_charts import Timeline
 from grounded_decision.explain.reports.steering import steering_section
+from grounded_decision.policy.models import Models
 from grounded_decision.replay import Replay
 from grounded_decision.replay.result import Score, Summary
-from grounded_decision.wording import moment, percent
+from grounded_decision.wording import exact_percent, moment
 
 MOST_CHARTED_SEGMENTS = 12
 MOST_LISTED_EVENTS = 200
@@ -41,7 +43,11 @@ _BOUNDS = (
 
 def replay_report(replay: Replay, source: str) -> str:
     summary, times = summarize(replay), replay.history.timestamp_ms
-    start = replay.initial.fingerprint if replay.initial else "no params"
+    first = Models.of(replay.initial).policies.values() if replay.initial else ()
+    start = " and ".join(policy.fingerprint for policy in first) or "no params"
+    by = f" by {summary.weight_by}" if summary.weight_by else ""
+    target = f"the target is {exact_percent(summary.max_risk)}"
+    target = target if has_one_target(summary) else "each action has its own target"
     frozen = summary.frozen
     return page(
         f"Replay of {source}",
@@ -49,7 +55,7 @@ def replay_report(replay: Replay, source: str) -> str:
         f"starting from {start}.",
         banner(_tone(summary), verdict(summary), *comparison(summary)),
         tiles(
-            (error_rate(summary), f"error rate; the target is {percent(summary.max_risk)}"),
+            (error_rate(summary, summary.max_risk), f"error rate{by}; {target}"),
             *([(error_rate(frozen), "error rate if frozen")] if frozen else []),
             (rate(summary.act_rate), "of cases acted on"),
             (f"{summary.cases - summary.acts:,}", "cases held for review"),
@@ -66,16 +72,18 @@ def replay_report(replay: Replay, source: str) -> str:
 
 
 def _tone(summary: Summary) -> Tone:
-    if side_of_target(summary, summary.max_risk) == "above":
+    sides = {side_of_target(segment, segment.max_risk) for segment in summary.segments}
+    overall = {side_of_target(summary, summary.max_risk)} if has_one_target(summary) else sides
+    if "above" in overall:
         return "bad"
-    kept = {side_of_target(segment, summary.max_risk) for segment in summary.segments} == {"within"}
-    return "good" if summary.acts and summary.outcomes and kept else "caution"
+    return "good" if summary.acts and summary.outcomes and sides == {"within"} else "caution"
 
 
 def _overall(replay: Replay) -> Html:
     segmented = replay.status.segment_by is not None
     timeline = Timeline(replay, None if segmented else 0)
     among = "all cases" if replay.target.counts_holds else "acts"
+    among += f", by {replay.control.weight_by}" if replay.control.weight_by else ""
     errors = f"Wrong acts as a share of {among}, in hindsight. {'' if segmented else _BOUNDS}"
     acts = "On each time axis, every case has the same width."
     if replay.initial is None:
@@ -100,13 +108,15 @@ def _segments(replay: Replay) -> list[Html]:
     field, segments = replay.status.segment_by, replay.summary.segments
     if field is None:
         return []
-    header = [field, "Cases", "Error rate", "Act rate", "Frozen: error rate", "Frozen: act rate"]
+    header = [field, "Cases", "Target", "Error rate", "Act rate"]
+    header += ["Frozen: error rate", "Frozen: act rate"]
     rows = [
         [
             _name(s.name),
             f"{s.cases:,}",
-            *_rates(s),
-            *_rates(s.frozen),
+            exact_percent(s.max_risk),
+            *_rates(s, s.max_risk),
+            *_rates(s.frozen, s.max_risk),
             f"{s.alarms}",
             f"{s.promotions}",
         ]
@@ -135,8 +145,8 @@ def _name(segment: str) -> str:
     return segment or "(absent)"
 
 
-def _rates(score: Score | None) -> list[str]:
-    return [error_rate(score), rate(score.act_rate if score else None)]
+def _rates(score: Score | None, target: float) -> list[str]:
+    return [error_rate(score, target), rate(score.act_rate if score else None)]
 
 
 def _events(replay: Replay) -> Html:

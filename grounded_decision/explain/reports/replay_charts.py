@@ -11,8 +11,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from grounded_decision.cases.table import Bools, Floats, Ints
+from grounded_decision.explain.replay import has_one_target
 from grounded_decision.explain.reports.charts import BLUE, GREEN, INK, ORANGE, RED, percent_ticks
 from grounded_decision.loop.records.settings import DAY_MS, HOUR_MS
+from grounded_decision.policy.models import Models
 from grounded_decision.replay import Replay
 
 # A rate from fewer trials is mostly noise, and is left as a gap.
@@ -45,7 +47,7 @@ class Timeline:
         self._replay, self._index, self._times = replay, index, replay.history.timestamp_ms
         everything = np.arange(len(replay.history))
         self._rows: Ints = everything if index is None else np.flatnonzero(replay.segment == index)
-        name = None if index is None else replay.summary.segments[index].name
+        self._name = name = None if index is None else replay.summary.segments[index].name
         # Each with the first row that was decided after it.
         self._events = [
             (event.kind, int(np.searchsorted(self._times, event.at_ms)))
@@ -58,17 +60,21 @@ class Timeline:
         self._frozen_errors = None if frozen is None else self._error_rate(frozen, [])
 
     def errors(self, axes: Axes, *, closed: bool = True, frozen: bool = True) -> None:
-        target = self._replay.target.max_risk
+        replay, name = self._replay, self._name
+        target = (replay.target if name is None else replay.target_of(name)).max_risk
         if frozen and self._frozen_errors:
             self._frozen_errors.draw(axes, ORANGE, "Frozen params", fill=not closed)
         if closed:
             self._errors.draw(axes, BLUE, "Closed loop")
-        axes.axhline(target, color=INK, linestyle="--", linewidth=1, label="Target")
+        if name is not None or has_one_target(replay.summary):
+            axes.axhline(target, color=INK, linestyle="--", linewidth=1, label="Target")
+        else:
+            target = 0
         if closed:
             self._draw_bounds(axes)
             self._draw_events(axes)
         peak = max(series.peak for series in (self._errors, self._frozen_errors) if series)
-        self._finish(axes, min(1.08 * max(peak, 2.5 * target), 1.02), legend_rows=2)
+        self._finish(axes, min(1.08 * max(peak, 2.5 * target, 1e-6), 1.02), legend_rows=2)
 
     def acts(self, axes: Axes, *, closed: bool = True, frozen: bool = True) -> None:
         replay = self._replay
@@ -104,10 +110,10 @@ class Timeline:
     def _find_holds(self) -> list[tuple[int, int]]:
         """From an alarm, or a start without a certificate, to the promotion that ends it."""
         replay, holds = self._replay, []
-        if self._index is None:
+        if self._name is None:
             return []
-        certified = replay.initial and list(replay.initial.segments.values())[self._index].certified
-        since = None if certified else 0
+        first = Models.of(replay.initial).segments[self._name].values() if replay.initial else ()
+        since = None if any(learned.certified for learned in first) else 0
         for kind, row in [*self._events, ("promotion", len(self._times))]:
             if kind == "alarm" and replay.settings.alarm_holds():
                 since = row
@@ -118,7 +124,9 @@ class Timeline:
 
     def _error_rate(self, acted: Bools, holds: list[tuple[int, int]]) -> Series:
         starts = self._starts(min(len(self._rows) // 400, 60), holds)
-        return self._series(starts, *self._replay.errors_and_trials(acted, self._rows, starts))
+        errors, trials = self._replay.errors_and_trials(acted, self._rows, starts)
+        mean_weight = self._replay.weights[self._rows].mean() or 1
+        return self._series(starts, errors / mean_weight, trials / mean_weight)
 
     def _act_rate(self, acted: Bools, holds: list[tuple[int, int]]) -> Series:
         starts = self._starts(min(len(self._rows) // 150, 120), holds)
@@ -137,7 +145,7 @@ class Timeline:
             ]
         )
 
-    def _series(self, starts: Ints, hits: Ints, trials: Ints | Floats) -> Series:
+    def _series(self, starts: Ints, hits: Ints | Floats, trials: Ints | Floats) -> Series:
         rate = hits / np.maximum(trials, 1)
         rate[trials < min(_FEWEST_TRIALS, len(self._rows))] = np.nan
         return Series(np.append(self._rows[starts], self._rows[-1] + 1), rate)

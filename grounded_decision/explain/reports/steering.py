@@ -9,7 +9,7 @@ from grounded_decision.replay import Replay
 
 _MOST_SEGMENTS = 4
 _CAPTIONS = {
-    "budget": ("Error budget", "In errors, with those not yet reported. Below 0 it is a debt."),
+    "budget": ("Error budget", "In errors or their weight, reported or not. Below 0 it is a debt."),
     "cutoff": (
         "Cut-off",
         "The highest score acted on, where steering set it. In a gap the params' own applied.",

@@ -12,6 +12,7 @@ class Layouts:
     """The segments that the params have had, for as long as they have been of the same field."""
 
     def __init__(self, since: int, names: Iterable[str]) -> None:
+        self.since = since
         self._names: dict[int, tuple[str, ...]] = {}
         self.add(since, names)
 

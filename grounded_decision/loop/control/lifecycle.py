@@ -55,8 +55,8 @@ class Segment:
     alarm: Alarm | None = None
     # Whether that alarm holds every case.
     alarm_holds: bool = False
-    # The params whose calibration scores cut the score into rungs.
-    ranked_by: LearnedParameters | None = None
+    # By model, the params whose calibration scores cut its score into rungs.
+    ranked_by: dict[str, LearnedParameters] = field(default_factory=dict)
     episode: Episode | None = None
     alarms: int = 0
     promotions: int = 0

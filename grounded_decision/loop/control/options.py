@@ -5,7 +5,9 @@ from collections.abc import Collection
 from grounded_decision.cases.spelling import spell_name
 from grounded_decision.errors import UserError
 from grounded_decision.loop.records.settings import Settings
+from grounded_decision.policy.models import Models, Params
 from grounded_decision.policy.policy import Policy
+from grounded_decision.wording import exact_amount, exact_percent
 
 
 def silent_actions(settings: Settings, known: Collection[str]) -> list[str]:
@@ -13,7 +15,46 @@ def silent_actions(settings: Settings, known: Collection[str]) -> list[str]:
     return [spell_name(action, known) for action in settings.silence_means_correct]
 
 
-def check_silent_actions(settings: Settings, policy: Policy | None) -> None:
+def unfit(params: Params | None, settings: Settings | None) -> str | None:
+    """Why these params may not act under these settings, if they may not."""
+    if params is None or settings is None:
+        return None
+    for policy in Models.of(params).policies.values():
+        if fault := _unfit_targets(policy, settings) or _unfit_weights(policy, settings):
+            option, how = fault
+            return (
+                f"{policy.fingerprint} was learned {how}: learn again with that target, or run "
+                f"without {option}"
+            )
+    return None
+
+
+def _unfit_targets(policy: Policy, settings: Settings) -> tuple[str, str] | None:
+    actions = {name: Models.of(policy).action_of(name) for name in policy.segments}
+    known = set(filter(None, actions.values()))
+    for action in settings.max_risk if isinstance(settings.max_risk, dict) else ():
+        if spell_name(action, known) not in known:
+            return "--max-risk", f"with no target for {action!r} alone, which --max-risk gives"
+    for name, learned in policy.segments.items():
+        own, asked = learned.target.max_risk, settings.max_risk_of(actions[name])
+        if asked and own > asked:
+            whose = f" of {learned.action!r}" if learned.action else ""
+            above = f"above --max-risk {exact_percent(asked)}"
+            return "--max-risk", f"for a risk{whose} of {exact_percent(own)}, {above}"
+    return None
+
+
+def _unfit_weights(policy: Policy, settings: Settings) -> tuple[str, str] | None:
+    if settings.weight_by not in (None, policy.weight_by):
+        return "--weight-by", f"without --weight-by {settings.weight_by!r}"
+    cap = max(learned.weight_cap for learned in policy.segments.values())
+    if settings.weight_cap is not None and cap > settings.weight_cap:
+        above = f"above --weight-cap {exact_amount(settings.weight_cap)}"
+        return "--weight-cap", f"with a cap of {exact_amount(cap)}, {above}"
+    return None
+
+
+def check_silent_actions(settings: Settings, policy: Params | None) -> None:
     """A misspelt action would leave the real one with errors alone, which reads as 100%."""
     if fault := unknown_silent_actions(settings, _actions(policy), "the params"):
         raise UserError(fault)
@@ -29,13 +70,13 @@ def unknown_silent_actions(settings: Settings, known: Collection[str], source: s
     )
 
 
-def mismatches(settings: Settings, policy: Policy | None) -> list[str]:
-    notes = []
+def mismatches(settings: Settings, policy: Params | None) -> list[str]:
+    notes, cluster_by = [], Models.of(policy).newest.cluster_by if policy else None
     if fault := unknown_silent_actions(settings, _actions(policy), "the params"):
         notes.append(fault)
-    if policy and policy.cluster_by and settings.cluster_size == 1:
+    if cluster_by and settings.cluster_size == 1:
         notes.append(
-            f"The params were learned with --cluster-by {policy.cluster_by!r}, but the monitor "
+            f"The params were learned with --cluster-by {cluster_by!r}, but the monitor "
             "takes every case as independent, so it can raise false alarms and its upper bound is "
             "too low. Set --cluster-size to the most cases that one cluster can have."
         )
@@ -53,9 +94,9 @@ def unknown_clusters(settings: Settings, cluster_by: str | None) -> str | None:
     )
 
 
-def _actions(policy: Policy | None) -> set[str]:
-    segments = policy.segments.values() if policy else ()
-    return {action for learned in segments for action in learned.actions}
+def _actions(policy: Params | None) -> set[str]:
+    certificates = Models.of(policy).certificates if policy else ()
+    return {action for each in certificates for action in each.learned.actions}
 
 
 def _listed(actions: Collection[str], most: int = 20) -> str:

@@ -6,31 +6,21 @@ import msgspec
 
 from grounded_decision.loop.control.layouts import Layouts
 from grounded_decision.loop.control.lifecycle import Phase, Segment
+from grounded_decision.loop.control.options import silent_actions
+from grounded_decision.loop.control.scale import UNWEIGHTED, Scale
 from grounded_decision.loop.control.versions import Version, Versions
-from grounded_decision.loop.records.control import (
-    Hold,
-)
+from grounded_decision.loop.records.control import Hold
 from grounded_decision.loop.records.settings import DEFAULT_CONFIDENCE, EventShape, Settings
+from grounded_decision.policy.models import Models
+from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
-from grounded_decision.policy.target import RiskMeasure, RiskTarget
+from grounded_decision.policy.target import RiskMeasure, RiskTarget, loosest
 from grounded_decision.reasons import BIT, Reason
 
 
 class Refused(msgspec.Struct, frozen=True):
     offset: int
     why: str
-
-
-def above_max_risk(policy: Policy | None, settings: Settings | None) -> str | None:
-    """Why these params may not act under these settings, if they may not."""
-    if not (policy and settings and settings.max_risk):
-        return None
-    if policy.target.max_risk <= settings.max_risk:
-        return None
-    return (
-        f"{policy.fingerprint} was learned for a risk of {policy.target.max_risk:g}, above "
-        f"--max-risk {settings.max_risk:g}: learn again with that target, or run without --max-risk"
-    )
 
 
 class ControlState:
@@ -45,11 +35,17 @@ class ControlState:
         self.options: dict[str, str] = {}
         # Every topic that the app has ever had, with what it was for.
         self.topics_ever: set[tuple[str, str]] = set()
-        self.policy: Policy | None = None
-        # In the policy's order. Decisions number them this way from `segmented_since` on.
+        # The params in force. In a cold start they are None, or blank if the promise needs that.
+        self.models: Models | None = None
+        # In the params' order. Decisions number them this way from `segmented_since` on.
         self.segments = {"": Segment("", restart=-1, restart_at_ms=0)}
         self.segmented_since = -1
         self.layouts = Layouts(-1, self.segments)
+        # By segment, for as long as `layouts` lasts. None have one while no params weigh cases.
+        self.scales: dict[str, Scale] = {}
+        # Why the params may not act under the settings, as between a lower --max-risk and the
+        # params that come with it.
+        self.unfit: str | None = None
         # Sources of heartbeats, and when each was retired.
         self.retired_sources: dict[str, int] = {}
         # By segment, with None for a hold on all.
@@ -64,11 +60,26 @@ class ControlState:
         self.waiting: list[tuple[int, bytes]] = []
 
     @property
+    def in_force(self) -> dict[str, Policy]:
+        """By model, the params that have a version. "" is for those that name no model."""
+        return self.models.policies if self.models and self.history.listed else {}
+
+    @property
+    def policy(self) -> Policy | None:
+        """Of the model that came last. All have the same fields, actions and measure."""
+        return next(reversed(self.in_force.values()), None)
+
+    @property
     def target(self) -> RiskTarget | None:
+        """The loosest of the segments'."""
+        targets = [target for name in self.segments if (target := self.target_of(name))]
+        return loosest(targets) if targets else None
+
+    def target_of(self, name: str) -> RiskTarget | None:
         """What is monitored: the params' own target, except where the settings name another."""
-        own = self.policy.target if self.policy else None
-        settings = self.settings
-        max_risk = (settings and settings.max_risk) or (own and own.max_risk)
+        models, settings = self.models, self.settings
+        own, action = (models.targets[name], models.action_of(name)) if models else (None, None)
+        max_risk = (settings and settings.max_risk_of(action)) or (own and own.max_risk)
         if not max_risk:
             return None
         confidence = (settings and settings.confidence) or (own and own.confidence)
@@ -76,20 +87,51 @@ class ControlState:
         return RiskTarget(max_risk, confidence or DEFAULT_CONFIDENCE, measure)
 
     @property
+    def weight_by(self) -> str | None:
+        return self.models.weight_by if self.models else None
+
+    def scale_of(self, name: str) -> Scale:
+        return self.scales.get(name, UNWEIGHTED)
+
+    @property
     def event_shape(self) -> EventShape:
         return self.settings.events if self.settings else EventShape()
 
     @property
     def classifier_actions(self) -> tuple[str, ...]:
-        return self.event_shape.actions_under(self.policy)
+        return self.event_shape.actions_under(self.models)
+
+    def params_of(self, name: str) -> dict[str, LearnedParameters]:
+        """A segment's, by model."""
+        return self.models.segments[name] if self.models else {}
 
     def certified(self, name: str) -> bool:
-        return self.policy is not None and self.policy.segments[name].certified
+        return any(learned.certified for learned in self.params_of(name).values())
 
-    def needs_params(self, segment: Segment) -> bool:
-        """Whether any certified params would be better than those in force."""
+    def needs_params(self, segment: Segment, model: str | None = None) -> bool:
+        """Whether any certified params would be better than those of this model, or of some."""
         is_steered = self.settings and self.settings.steer != "off" and not segment.alarm_holds
-        return bool(segment.alarm and not is_steered) or not self.certified(segment.name)
+        in_force = self.params_of(segment.name).items()
+        certified = [learned.certified for name, learned in in_force if model in (None, name)]
+        return bool(segment.alarm and not is_steered) or not (certified and all(certified))
+
+    def silent_actions(self, name: str) -> tuple[set[str], set[str]]:
+        """Of a segment's actions, those whose silence means correct, and the others."""
+        actions = self.models.actions_of(name) if self.models else set()
+        silent = actions.intersection(
+            silent_actions(self.settings, actions) if self.settings else ()
+        )
+        return silent, actions - silent
+
+    def audit_adds_to_feed(self, name: str) -> bool:
+        """Whether every case counts in spite of --audit-rate: its feed tells of all its acts.
+
+        A segment that also has other actions counts only the sample, which keeps their mix true.
+        """
+        if self.settings is None or self.settings.audit_rate is None:
+            return False
+        silent, others = self.silent_actions(name)
+        return bool(silent and not others)
 
     def operator_hold(self, name: str) -> Hold | None:
         return self.operator_holds.get(None) or self.operator_holds.get(name)
@@ -103,8 +145,7 @@ class ControlState:
         reasons = {
             Reason.OPERATOR_HOLD: by_operator,
             Reason.RISK_ABOVE_TARGET: segment.alarm_holds,
-            # As between a lower --max-risk and the params that come with it.
-            Reason.NO_CERTIFICATE: above_max_risk(self.policy, self.settings),
+            Reason.NO_CERTIFICATE: self.unfit,
         }
         return sum(BIT[reason] for reason, applies in reasons.items() if applies)
 
@@ -120,10 +161,10 @@ class ControlState:
 
     @property
     def versions(self) -> list[Version]:
-        """Oldest first, ending with the one in force and then the candidates."""
+        """Oldest first, ending with the candidates."""
         listed = list(self.history.listed)
-        if listed:
-            listed[-1] = msgspec.structs.replace(listed[-1], in_force=True)
+        for model, place in {each.model or "": at for at, each in enumerate(listed)}.items():
+            listed[place] = msgspec.structs.replace(listed[place], in_force=model in self.in_force)
         return listed + [
             candidate for name in self.segments if (candidate := self.candidate(name)) is not None
         ]
@@ -140,6 +181,8 @@ class ControlState:
             by=record.by,
             origin="candidate",
             certified=True,
+            model=learned.model,
+            weight_by=learned.weight_by,
             segment=name,
             act_rate=record.act_rate,
             incumbent_act_rate=record.incumbent_act_rate,

@@ -7,16 +7,19 @@ unapplied, so that the command line can ask the same question before it writes.
 from collections.abc import Callable
 from typing import Any
 
+from grounded_decision.cases.spelling import spell_name
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control.changes import options_of
-from grounded_decision.loop.control.layouts import Layouts
 from grounded_decision.loop.control.lifecycle import Cause, Episode, Segment
-from grounded_decision.loop.control.state import ControlState, above_max_risk
+from grounded_decision.loop.control.options import unfit
+from grounded_decision.loop.control.replacing import cold_params, put_in_force, replace_params
+from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.control.versions import Origin, full_fingerprint
 from grounded_decision.loop.records import control as records
+from grounded_decision.policy.models import Models, describe_model
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
-from grounded_decision.policy.target import RiskTarget
+from grounded_decision.wording import listed
 
 Change = Callable[[], None]
 
@@ -32,14 +35,18 @@ def _configure(state: ControlState, record: records.Configure) -> Change:
         raise NoEffect("another worker's settings came first")
 
     def change() -> None:
-        first, before = state.settings is None, state.target
+        first = state.settings is None
+        before = {name: state.target_of(name) for name in state.segments}
         state.settings, state.topics = record.settings, record.topics
+        if not state.in_force and (blank := cold_params(record.settings)) != state.models:
+            replace_params(state, record, blank, "")
+        state.unfit = unfit(state.models, state.settings)
         state.options = options_of(record.settings, record.topics)
         state.topics_ever.update(record.topics.items())
         state.audit_key = state.audit_key or record.audit_key
         state.activation = state.offset
-        for segment in state.segments.values():
-            if first or state.target != before:
+        for name, segment in state.segments.items():
+            if first or state.target_of(name) != before.get(name):
                 # What was gathered against another target says nothing of this one.
                 segment.restart, segment.restart_at_ms = state.offset, record.at_ms
                 segment.episode = None
@@ -56,69 +63,63 @@ def _publish(state: ControlState, record: records.Publish) -> Change:
     policy = Policy.from_json(bytes(record.params))
     if record.only_if_new and policy.fingerprint in state.history:
         raise NoEffect(f"{policy.fingerprint} has been in the control log before")
-    if state.policy and state.policy.fingerprint == policy.fingerprint:
+    if _is_in_force(state, policy):
         raise NoEffect(f"{policy.fingerprint} is already in force")
     return _replace_policy(state, record, policy, "published")
 
 
 def _rollback(state: ControlState, record: records.Rollback) -> Change:
-    return _replace_policy(state, record, state.history.earlier(record.to), "rolled_back")
+    models = list(state.in_force) if record.model is None else [_model(state, record.model)]
+    if record.to is None and len(models) > 1:
+        raise UserError(f"the models {listed(models)} are in force: name one with --model")
+    policy = state.history.earlier(record.to, *models[:1])
+    if record.model is not None and [policy.model or ""] != models:
+        raise UserError(f"{policy.fingerprint} is for {describe_model(policy.model or '')}")
+    if _is_in_force(state, policy):
+        raise UserError(f"{policy.fingerprint} is already in force")
+    return _replace_policy(state, record, policy, "rolled_back")
+
+
+def _retire(state: ControlState, record: records.Retire) -> Change:
+    model = _model(state, record.model)
+    if state.models is None or len(state.in_force) == 1:
+        raise UserError("these are the only params in force. To hold every case, use `hold`")
+    policy, models = state.in_force[model], state.models.without(model)
+    return _replacing(state, record, models, policy, "retired")
 
 
 def _replace_policy(
     state: ControlState, record: records.Record, policy: Policy, origin: Origin
 ) -> Change:
-    if fault := above_max_risk(policy, state.settings):
+    if fault := unfit(policy, state.settings):
         raise UserError(fault)
+    return _replacing(state, record, _beside_the_others(state, policy), policy, origin)
 
+
+def _replacing(
+    state: ControlState, record: records.Record, models: Models, policy: Policy, origin: Origin
+) -> Change:
     def change() -> None:
-        old, target = state.policy, state.target
-        state.policy, state.activation = policy, state.offset
-        # In format 1, any change of params excused the errors of earlier decisions.
-        excuses = record.format == 1
-        if _layout(old) != _layout(policy):
-            if excuses or old is None or old.segment_by != policy.segment_by:
-                old, state.segments = None, {}
-                state.layouts = Layouts(state.offset, policy.segments)
-            else:
-                state.layouts.add(state.offset, policy.segments)
-            state.segments = {
-                name: state.segments.get(name) or Segment(name, state.offset, record.at_ms)
-                for name in policy.segments
-            }
-            state.segmented_since = state.offset
-            # Those cases can no longer be told from the rest, so their hold now covers all.
-            for name, hold in list(state.operator_holds.items()):
-                if name is not None:
-                    state.operator_holds.setdefault(None, hold)
-                    del state.operator_holds[name]
-        for name, segment in state.segments.items():
-            segment.episode, segment.ranked_by = None, policy.segments[name]
-            before = old.segments.get(name) if old else None
-            # Changing one segment's params is no reason to clear another's alarm. With no alarm,
-            # the evidence stays: errors may come later than the next params do.
-            if (
-                before is None
-                or _promise(state.target, excuses) != _promise(target, excuses)
-                or (
-                    before.fingerprint != policy.segments[name].fingerprint
-                    and (excuses or segment.alarm)
-                )
-            ):
-                segment.start_afresh(state.offset, record.at_ms)
+        replace_params(state, record, models, policy.model or "")
         state.history.add(policy, state.offset, record, origin)
         _open_repairs(state, record)
 
     return change
 
 
-def _promise(target: RiskTarget | None, with_confidence: bool) -> object:
-    """What the alarm's evidence was gathered against."""
-    return target and (target.max_risk, target.measure, with_confidence and target.confidence)
+def _beside_the_others(state: ControlState, policy: Policy) -> Models:
+    return Models({**state.in_force, policy.model or "": policy})
 
 
-def _layout(policy: Policy | None) -> tuple[str | None, ...]:
-    return (policy.segment_by, *policy.segments) if policy else (None, "")
+def _is_in_force(state: ControlState, policy: Policy) -> bool:
+    return any(each.fingerprint == policy.fingerprint for each in state.in_force.values())
+
+
+def _model(state: ControlState, typed: str) -> str:
+    if (model := spell_name(typed, state.in_force)) not in state.in_force:
+        others = f", only for {listed(state.in_force)}" if state.in_force else ""
+        raise UserError(f"no params are in force for {describe_model(model)}{others}")
+    return model
 
 
 def _approve(state: ControlState, record: records.Approve) -> Change:
@@ -282,7 +283,13 @@ def _attempt_certified(state: ControlState, record: records.Certified) -> Change
 
 
 def _with_segment(state: ControlState, name: str, learned: LearnedParameters) -> Policy:
-    return state.policy.with_segment(name, learned) if state.policy else Policy.of(learned)
+    if state.models is None:
+        return Policy.of(learned)
+    if (policy := state.models.policies.get(learned.model or "")) is None:
+        raise UserError(f"no params for {describe_model(learned.model or '')} are in force")
+    if learned.weight_by != policy.weight_by:
+        raise UserError("re-learned params must weigh cases as those that they replace do")
+    return policy.with_segment(name, learned)
 
 
 def _promote(
@@ -294,17 +301,18 @@ def _promote(
     record: records.Record,
 ) -> None:
     """The episode stays open: its later, larger samples may widen what is acted on."""
-    state.policy = _with_segment(state, segment.name, learned)
-    state.activation, episode.candidate = state.offset, None
+    policy, model = _with_segment(state, segment.name, learned), learned.model or ""
+    put_in_force(state, _beside_the_others(state, policy))
+    episode.candidate = None
     # The model is the same, so what is known of each rung stays true of the same scores.
-    if _ranks(learned) > 4 * _ranks(segment.ranked_by):
-        segment.ranked_by = learned
+    if _ranks(learned) > 4 * _ranks(segment.ranked_by.get(model)):
+        segment.ranked_by[model] = learned
     if segment.alarm:
         segment.start_afresh(state.offset, record.at_ms)
     segment.promotions += 1
     state.promotions += 1
     state.history.add(
-        state.policy,
+        policy,
         state.offset,
         record,
         "promoted" if record is result else "approved",
@@ -335,7 +343,7 @@ def _named(state: ControlState, name: str | None) -> list[Segment]:
         return list(state.segments.values())
     if name not in state.segments:
         known = ", ".join(map(repr, state.segments))
-        segmented = state.policy and state.policy.segment_by
+        segmented = state.models and state.models.newest.segment_by
         raise UserError(
             f"there is no segment {name!r}: "
             + (f"the params have {known}" if segmented else "the params have no segments")
@@ -368,6 +376,7 @@ RULES: dict[type[records.Record], Callable[[ControlState, Any], Change]] = {
     records.Configure: _configure,
     records.Publish: _publish,
     records.Rollback: _rollback,
+    records.Retire: _retire,
     records.Approve: _approve,
     records.Hold: _hold,
     records.Resume: _resume,

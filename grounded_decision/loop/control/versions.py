@@ -1,5 +1,6 @@
 """Every version of the params that has been in force, and the way back through them."""
 
+from collections import defaultdict
 from typing import Literal
 
 import msgspec
@@ -11,7 +12,7 @@ from grounded_decision.policy.policy import Policy
 # Every process holds these in memory. Older versions stay listed, and in the log.
 ROLLBACK_DEPTH = 200
 
-Origin = Literal["published", "promoted", "approved", "rolled_back", "candidate"]
+Origin = Literal["published", "promoted", "approved", "rolled_back", "retired", "candidate"]
 
 
 class Version(msgspec.Struct, frozen=True, kw_only=True):
@@ -24,6 +25,8 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     origin: Origin
     certified: bool
     in_force: bool = False
+    model: str | None = None
+    weight_by: str | None = None
     # For what re-learning made: its segment, and both act rates on the attempt's sample.
     segment: str | None = None
     act_rate: float | None = None
@@ -37,8 +40,8 @@ class Versions:
         self.found: Policy | None = None
         self._wanted = wanted
         self._policies: dict[str, Policy] = {}
-        # The last is in force, and each replaced the one before it.
-        self._trail: list[str] = []
+        # By model. Each replaced the one before it, and the last is in force unless it is retired.
+        self._trails: defaultdict[str, list[str]] = defaultdict(list)
 
     def __contains__(self, fingerprint: str) -> bool:
         return any(version.fingerprint == fingerprint for version in self.listed)
@@ -52,7 +55,7 @@ class Versions:
         segment: str | None = None,
         act_rates: tuple[float, float] | tuple[None, None] = (None, None),
     ) -> None:
-        fingerprint = policy.fingerprint
+        fingerprint, trail = policy.fingerprint, self._trails[policy.model or ""]
         self.listed.append(
             Version(
                 fingerprint=fingerprint,
@@ -61,17 +64,19 @@ class Versions:
                 by=record.by,
                 origin=origin,
                 certified=policy.certified,
+                model=policy.model,
+                weight_by=policy.weight_by,
                 segment=segment,
                 act_rate=act_rates[0],
                 incumbent_act_rate=act_rates[1],
             )
         )
-        if origin == "rolled_back" and fingerprint in self._trail:
+        if origin == "rolled_back" and fingerprint in trail:
             # A second rollback goes further back. It never returns to what was just rejected.
-            while self._trail[-1] != fingerprint:
-                self._trail.pop()
-        else:
-            self._trail.append(fingerprint)
+            while trail[-1] != fingerprint:
+                trail.pop()
+        elif trail[-1:] != [fingerprint]:
+            trail.append(fingerprint)
         if fingerprint == self._wanted:
             self.found = policy
         self._policies.pop(fingerprint, None)
@@ -79,17 +84,16 @@ class Versions:
         if len(self._policies) > ROLLBACK_DEPTH:
             del self._policies[next(iter(self._policies))]
 
-    def earlier(self, fingerprint: str | None) -> Policy:
-        """The params that a rollback would restore."""
+    def earlier(self, fingerprint: str | None, model: str = "") -> Policy:
+        """The params that a rollback would restore: this version, or the model's last but one."""
         if fingerprint is None:
-            if len(self._trail) < 2:
-                raise UserError("there are no earlier params to go back to")
-            fingerprint = self._trail[-2]
+            if len(trail := self._trails.get(model, [])) < 2:
+                instead = f" for model {model!r}; `params retire` withdraws it" if model else ""
+                raise UserError(f"there are no earlier params to go back to{instead}")
+            fingerprint = trail[-2]
         fingerprint = full_fingerprint(fingerprint)
         if fingerprint not in self:
             raise UserError(f"{fingerprint} has never been in force: see `params list`")
-        if fingerprint == self._trail[-1]:
-            raise UserError(f"{fingerprint} is already in force")
         if fingerprint not in self._policies:
             raise UserError(
                 f"{fingerprint} is over {ROLLBACK_DEPTH} versions old: save it with "

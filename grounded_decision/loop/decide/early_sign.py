@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grounded_decision.cases.table import Cases, Categories, Floats, Ints
+from grounded_decision.policy.models import Models
 from grounded_decision.policy.params import LearnedParameters
-from grounded_decision.policy.policy import Policy
 from grounded_decision.reasons import BIT, Reason
 
 QUARTILES = ("1", "2", "3", "4")
@@ -21,7 +21,7 @@ EXPECTED_HOLDS = "expected"
 _SAMPLED_PER_BATCH, _ALL = 256, slice(None)
 # With fewer, the history's own quartiles are too loose to compare with.
 _FEWEST_SCORES = 50
-_NO_SCORE = BIT[Reason.UNUSUAL_CASE] | BIT[Reason.UNKNOWN_ACTION]
+_NO_SCORE = BIT[Reason.UNUSUAL_CASE] | BIT[Reason.UNKNOWN_ACTION] | BIT[Reason.OVER_WEIGHT_CAP]
 _BY_A_CHECK = _NO_SCORE | sum(
     BIT[reason] for reason in (Reason.WEAK_EVIDENCE, Reason.KNIFE_EDGE, Reason.LOW_SUPPORT)
 )
@@ -35,6 +35,7 @@ _UNCHECKED = sum(
         Reason.OPERATOR_HOLD,
         Reason.UNKNOWN_SEGMENT,
         Reason.UNCERTIFIED_SEGMENT,
+        Reason.UNKNOWN_MODEL,
     )
 )
 
@@ -50,23 +51,23 @@ class EarlySign:
     """Noting a batch costs next to nothing. The work is done when the counts are asked for."""
 
     def __init__(self) -> None:
-        self._policy: Policy | None = None
-        self._usual_scores: dict[tuple[str, str], Floats] = {}
+        self._models: Models | None = None
+        self._usual_scores: dict[tuple[int, str], Floats] = {}
         self._noted: list[tuple[int, Floats, Categories, Ints, NDArray[np.uint16]]] = []
         self._counts: Counter[tuple[str, str]] = Counter()
         self._random = np.random.default_rng(0)
 
     def note(
-        self, policy: Policy | None, cases: Cases, segments: Ints, reasons: NDArray[np.uint16]
+        self, models: Models | None, cases: Cases, certificates: Ints, reasons: NDArray[np.uint16]
     ) -> None:
-        if policy is not self._policy:
+        if models is not self._models:
             self._count_noted()
-            self._policy, self._usual_scores = policy, {}
+            self._models, self._usual_scores = models, {}
         # Each case of the sample stands for `every`. Chance picks them, since traffic has patterns.
         every = len(cases) // _SAMPLED_PER_BATCH + 1
         rows = self._random.integers(len(cases), size=len(cases) // every) if every > 1 else _ALL
         scores, actions = cases.column("label_score")[rows], cases.actions.take(rows)
-        self._noted.append((every, scores, actions, segments[rows], reasons[rows]))
+        self._noted.append((every, scores, actions, certificates[rows], reasons[rows]))
 
     def take_counts(self) -> Counter[tuple[str, str]]:
         """Cases since the last call, by segment and by EXPECTED_HOLDS, CHECKED and QUARTILES."""
@@ -76,33 +77,32 @@ class EarlySign:
 
     def _count_noted(self) -> None:
         noted, self._noted = self._noted, []
-        if not noted or self._policy is None:
+        if not noted or self._models is None:
             return
         every, all_scores, all_actions, *rest = zip(*noted, strict=True)
         weights = np.repeat(every, list(map(len, all_scores)))
         scores, actions = np.concatenate(all_scores), Categories.concatenate(all_actions)
-        segments, reasons = map(np.concatenate, rest)
+        certificates, reasons = map(np.concatenate, rest)
         checked = reasons & _UNCHECKED == 0
-        names = list(self._policy.segments)
-        for segment in np.unique(segments[checked]).tolist():
-            name, rows = names[segment], checked & (segments == segment)
+        for place in np.unique(certificates[checked]).tolist():
+            _, name, learned = self._models.certificates[place]
+            rows = checked & (certificates == place)
             self._add(name, CHECKED, reasons[rows] & _BY_A_CHECK != 0, weights[rows])
-            due = weights[rows].sum() * (history_hold_rate(self._policy.segments[name]) or 0)
+            due = weights[rows].sum() * (history_hold_rate(learned) or 0)
             # Chance rounds it, so that a trickle of cases adds up rightly.
             self._counts[name, EXPECTED_HOLDS] += int(due + self._random.random())
             usual = np.flatnonzero(rows & (reasons & _NO_SCORE == 0))
             for code in np.unique(actions.codes[usual]).tolist():
                 own = usual[actions.codes[usual] == code]
-                history = self._history(self._policy, name, actions.names[code])
+                history = self._history(place, learned, actions.names[code])
                 if len(history) >= _FEWEST_SCORES:
                     self._add(name, QUARTILES, self._quartiles(history, scores[own]), weights[own])
 
-    def _history(self, policy: Policy, segment: str, action: str) -> Floats:
-        if (segment, action) not in self._usual_scores:
-            learned = policy.segments[segment]
+    def _history(self, place: int, learned: LearnedParameters, action: str) -> Floats:
+        if (place, action) not in self._usual_scores:
             scores = np.sort(learned.calibration_scores.get(action, ()))
-            self._usual_scores[segment, action] = scores[scores <= learned.cutoff(action)]
-        return self._usual_scores[segment, action]
+            self._usual_scores[place, action] = scores[scores <= learned.cutoff(action)]
+        return self._usual_scores[place, action]
 
     def _quartiles(self, history: Floats, scores: Floats) -> Ints:
         """Chance breaks ties, so that each quartile gets a fourth however coarse the scores are."""

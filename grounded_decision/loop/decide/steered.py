@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases.table import Bools, Floats
+from grounded_decision.cases.table import Bools, Floats, Ints
 from grounded_decision.loop.control.state import ControlState
-from grounded_decision.loop.decide.sampling import in_sample
 from grounded_decision.loop.records.counts import NO_RUNG
 from grounded_decision.loop.records.cutoffs import Cutoff, Cutoffs
+from grounded_decision.loop.sampling import in_sample
 from grounded_decision.loop.steer.rungs import RUNGS, Ladder, ladders_of
 from grounded_decision.reasons import BIT, Reason
 
@@ -25,11 +25,11 @@ class Steered:
 
 
 class SteeredGate:
-    """Tables by segment. The last row serves segments never seen, which are held anyway."""
+    """Tables by certificate. The last two rows serve cases with none, which are held anyway."""
 
     def __init__(self, control: ControlState) -> None:
         self._control = control
-        self._ladders: dict[str, Ladder] = {}
+        self._ladders: dict[str, dict[str, Ladder]] = {}
         self._activation: int | None = None
         self._in_force: dict[str, Cutoff] = {}
 
@@ -42,14 +42,15 @@ class SteeredGate:
             return
         self._activation, self._in_force = control.activation, in_force
         may_go_beyond = control.settings is not None and control.settings.steer == "both"
-        size = len(control.segments) + 1
+        certificates = control.models.certificates if control.models else []
+        size = len(certificates) + 2
         self._edges, self._reach = np.zeros((size, RUNGS)), np.full(size, -np.inf)
         self._rungs, self._beyond = np.full(size, RUNGS), np.zeros(size, bool)
         self._probe_rates, self._cutoffs = np.zeros(size), np.full(size, np.nan)
-        for index, (name, segment) in enumerate(control.segments.items()):
-            if ladder := self._ladders.get(name):
+        for index, (model, name, _) in enumerate(certificates):
+            if ladder := self._ladders.get(name, {}).get(model):
                 # With no word from the monitor, the certificate stands unless an alarm refutes it.
-                cutoff = in_force.get(name) or Cutoff(0 if segment.alarm else RUNGS)
+                cutoff = in_force.get(name) or Cutoff(0 if control.segments[name].alarm else RUNGS)
                 self._set(index, ladder, cutoff, may_go_beyond)
         self._reaches_further = bool(np.isfinite(self._reach).any())
         self._is_open = bool(np.isnan(self._cutoffs).all())
@@ -67,7 +68,7 @@ class SteeredGate:
         self,
         reasons: NDArray[np.uint16],
         scores: Floats,
-        segments: NDArray[np.int16],
+        certificates: Ints,
         case_ids: list[bytes],
     ) -> Steered:
         """Changes `reasons` in place."""
@@ -75,28 +76,30 @@ class SteeredGate:
             return Steered()
         has_rung = passes = reasons == 0
         if self._reaches_further:
-            has_rung = passes | ((reasons == _SCORE_TOO_HIGH) & (scores <= self._reach[segments]))
-        rungs = np.where(has_rung, self._rungs_of(scores, segments), NO_RUNG).astype(np.uint8)
+            has_rung = passes | (
+                (reasons == _SCORE_TOO_HIGH) & (scores <= self._reach[certificates])
+            )
+        rungs = np.where(has_rung, self._rungs_of(scores, certificates), NO_RUNG).astype(np.uint8)
         if self._is_open:
             return Steered(rungs)
 
-        affordable = rungs < self._rungs[segments]
-        reasons[affordable & self._beyond[segments]] = 0
+        affordable = rungs < self._rungs[certificates]
+        reasons[affordable & self._beyond[certificates]] = 0
         held = np.flatnonzero(passes & ~affordable)
         reasons[held] = _ERROR_BUDGET
         probes = None
         if self._probe_rates.any():
             probes, ids = np.zeros(len(reasons), bool), [case_ids[row] for row in held.tolist()]
             key = "probe" + self._control.audit_key
-            probes[held] = in_sample(ids, key, self._probe_rates[segments[held]])
+            probes[held] = in_sample(ids, key, self._probe_rates[certificates[held]])
             reasons[probes] = 0
-        return Steered(rungs, self._cutoffs[segments], probes)
+        return Steered(rungs, self._cutoffs[certificates], probes)
 
-    def _rungs_of(self, scores: Floats, segments: NDArray[np.int16]) -> NDArray[np.intp]:
-        if len(self._edges) == 2:
+    def _rungs_of(self, scores: Floats, certificates: Ints) -> NDArray[np.intp]:
+        if len(self._edges) == 3:
             return self._edges[0, :-1].searchsorted(scores)
         # A bisection of every case's own ladder at once.
-        first = segments.astype(np.intp) * RUNGS
+        first = certificates * RUNGS
         places, step = first.copy(), RUNGS
         while step := step // 2:
             places += step * (scores > self._edges.take(places + (step - 1)))

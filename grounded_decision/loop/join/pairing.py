@@ -106,10 +106,10 @@ class Pairing:
         places, rows, cohorts = places[chosen], rows.take(chosen), cohorts[chosen]
         after = cases.take(places)
         was_decided = after["kind"] != UNDECIDED
-        self._count(
-            _chosen(after, was_decided & (after["cohort"] > self._clock.settled_through)), -1
-        )
-        for name in ("kind", "activation", "segment", "rung", "action_class"):
+        superseded = _chosen(after, was_decided & (after["cohort"] > self._clock.settled_through))
+        self._count(superseded, -1)
+        self._slices.count_heads(superseded, -1)
+        for name in ("kind", "activation", "segment", "rung", "action_class", "parts"):
             after[name] = rows[name]
         after["cohort"], after["slot"] = cohorts, slots[chosen]
         after["slice"] = np.maximum(rows["slice"], cohorts) * (rows["slice"] != 0)
@@ -119,6 +119,7 @@ class Pairing:
             errors = _IS_ACT[after["kind"]] & (after["label"] == _WRONG)
             self._slices.add_to(_chosen(after, errors), DELAYS_AT)
         self._count(after, 1)
+        self._slices.count_heads(after, 1)
         self._put(places, after)
 
         counted = self._decisions

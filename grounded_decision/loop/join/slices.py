@@ -11,6 +11,7 @@ from grounded_decision.loop.records.counts import (
     CELL,
     CELLS,
     COUNTED_KINDS,
+    HEADS_AT,
     Label,
     SliceCounts,
 )
@@ -38,12 +39,19 @@ class SliceTally:
             self._keep((slot.counts.end, slot.counts.activation, slot.counts.segment), slot)
 
     def add(self, cases: NDArray[np.void], amount: int) -> None:
-        """Counts cases, or with -1 takes them back, by their rung, kind and label."""
+        """Weighs cases, or with -1 takes them back, by their rung, kind and label."""
         rung = cases["rung"].astype(np.int64)
         cells = (rung * COUNTED_KINDS + cases["kind"]) * len(Label) + cases["label"]
-        self.add_to(cases, cells, amount)
+        self._add(cases, cells, amount * cases["parts"])
 
-    def add_to(self, cases: NDArray[np.void], cells: Ints | int, amount: int = 1) -> None:
+    def count_heads(self, cases: NDArray[np.void], amount: int) -> None:
+        """Reviewers' work goes by the number of cases, whatever they weigh."""
+        self._add(cases, cases["rung"].astype(np.int64) + HEADS_AT, amount)
+
+    def add_to(self, cases: NDArray[np.void], cells: Ints | int) -> None:
+        self._add(cases, cells, cases["parts"])
+
+    def _add(self, cases: NDArray[np.void], cells: Ints | int, amount: Ints | int) -> None:
         if len(cases):
             added = np.empty((6, len(cases)), np.int64)
             added[0], added[1], added[2] = cases["slice"], cases["activation"], cases["segment"]
@@ -62,8 +70,9 @@ class SliceTally:
         old = np.frombuffer(b"".join([slot.counts.cells for slot in slots]), CELL)
         sizes = [len(slot.counts.cells) // CELL.itemsize for slot in slots]
         old_places = np.repeat(np.arange(len(keys)) * CELLS, sizes) + old["cell"]
-        sums = np.bincount(key_of * CELLS + cells, amounts, len(keys) * CELLS)
-        sums[old_places] += old["count"]
+        sums = np.zeros(len(keys) * CELLS, np.int64)
+        sums[old_places] = old["count"]
+        np.add.at(sums, key_of * CELLS + cells, amounts)
         places = np.flatnonzero(sums != 0)
         new = np.empty(len(places), CELL)
         new["cell"], new["count"] = places % CELLS, sums[places]

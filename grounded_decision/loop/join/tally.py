@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from grounded_decision.cases.table import Ints
 from grounded_decision.loop.join.store import TALLY_PREFIX, Changes, Store
-from grounded_decision.loop.records.counts import COUNTS, Counts, Label
-from grounded_decision.loop.records.join_state import COHORT_SLOT
+from grounded_decision.loop.records.counts import CASES_AT, COUNTS, WEIGHTS_AT, Counts, Label
+from grounded_decision.loop.records.join_state import COHORT_SLOT, whole_slot
 from grounded_decision.loop.slots import ACTIVATION, COHORT, Slots, as_bytes, distinct_keys, grown
 
 _FIELDS = COHORT_SLOT.itemsize // 8
-_FIRST_COUNT, _NEEDS_FROM, _CHANGED_BY = 3, _FIELDS - 2, _FIELDS - 1
+_NEEDS_FROM, _CHANGED_BY = _FIELDS - 2, _FIELDS - 1
 # The activation of a slot that counts nothing and only keeps the ledger for waiting outcomes.
 NO_ACTIVATION = -2
 
@@ -21,11 +21,10 @@ def _keys(slots: Ints) -> list[bytes]:
 
 class Tally:
     def __init__(self, store: Store, capacity: int) -> None:
-        free = bytes(COHORT_SLOT.itemsize)
-        stored = b"".join([row or free for row in store.get(_keys(np.arange(capacity)))])
+        stored = b"".join(map(whole_slot, store.get(_keys(np.arange(capacity)))))
         # One row of plain integers for each slot.
         self._table = np.frombuffer(stored, "<i8").reshape(capacity, _FIELDS).copy()
-        self._slots = Slots(self._table[:, :_FIRST_COUNT])
+        self._slots = Slots(self._table[:, :CASES_AT])
         self._unsaved = set[int]()
 
     @property
@@ -38,7 +37,7 @@ class Tally:
         slots = self._slots.find(names)
         self._table = grown(self._table, len(self._slots.keys))
         if (new := self._table[slots, COHORT] == 0).any():
-            self._table[slots[new], :_FIRST_COUNT] = names[new]
+            self._table[slots[new], :CASES_AT] = names[new]
             self._table[slots[new], _NEEDS_FROM] = needs_from
         self._table[slots, _NEEDS_FROM] = np.minimum(self._table[slots, _NEEDS_FROM], needs_from)
         self._unsaved.update(slots.tolist())
@@ -47,8 +46,9 @@ class Tally:
     def add(self, cases: NDArray[np.void], amount: int) -> None:
         """Counts cases, or with -1 takes them back, by their slot, kind and label."""
         slots = cases["slot"].astype(np.int64)
-        cells = slots * _FIELDS + _FIRST_COUNT + cases["kind"] * len(Label) + cases["label"]
-        np.add.at(self._table.reshape(-1), cells, amount)
+        cells = slots * _FIELDS + cases["kind"] * len(Label) + cases["label"]
+        np.add.at(self._table.reshape(-1), cells + CASES_AT, amount)
+        np.add.at(self._table.reshape(-1), cells + WEIGHTS_AT, amount * cases["parts"])
         self._unsaved.update(np.flatnonzero(np.bincount(slots)).tolist())
 
     def save(self, changes: Changes, next_offset: int) -> None:

@@ -12,6 +12,7 @@ from grounded_decision.loop.monitor.tally import (
     HELD_RIGHT,
     MISSING,
     RIGHT,
+    SILENT,
     WRONG,
     acted,
     counted,
@@ -20,12 +21,12 @@ from grounded_decision.loop.monitor.tally import (
 from grounded_decision.loop.records.settings import Settings
 
 # Below these a share says too little to advise on.
-_ENOUGH_CASES, _ENOUGH_ERRORS = 50, 10
+_ENOUGH_CASES, _ENOUGH_ERRORS, _ERRORS_MISSED = 50, 10, 5
 
 
 def obstacle(control: ControlState, segment: Segment, measured: Measured) -> LabelFault | None:
     """Why an episode that is needed cannot succeed as things stand."""
-    settings, target, episode = control.settings, control.target, segment.episode
+    settings, target, episode = control.settings, control.target_of(segment.name), segment.episode
     if not (settings and target and episode and control.needs_params(segment)) or episode.candidate:
         return None
     if unknown_clusters(settings, control.policy.cluster_by if control.policy else None):
@@ -45,9 +46,10 @@ def obstacle(control: ControlState, segment: Segment, measured: Measured) -> Lab
 
 
 def label_faults(
-    control: ControlState, measured: Measured, blocked: LabelFault | None
+    control: ControlState, segment: Segment, measured: Measured, blocked: LabelFault | None
 ) -> list[LabelFault]:
-    settings, target, cases = control.settings, control.target, int(counted(measured.recent))
+    settings, target = control.settings, control.target_of(segment.name)
+    cases = int(counted(measured.recent))
     faults = [blocked] if blocked else []
     if settings is None or target is None:
         return faults
@@ -56,6 +58,14 @@ def label_faults(
         acts = measured.recent + measured.unsettled
         early = acts[WRONG] >= _ENOUGH_ERRORS and _none_right(acts, tolerated)
         return [LabelFault("only_errors_so_far"), *faults] if early else faults
+    silent, others = control.silent_actions(segment.name)
+    # In fewer acts, a feed of rare errors may have had nothing to report.
+    enough = max(_ENOUGH_CASES, _ERRORS_MISSED / target.max_risk)
+    if measured.unheard_acts >= enough and others:
+        return [LabelFault("no_outcomes", actions=tuple(sorted(others))), *faults]
+    acts = measured.recent_acts
+    if acts[SILENT] * target.max_risk >= 2 * _ENOUGH_ERRORS and not measured.ever_heard:
+        faults.append(LabelFault("only_silence", actions=tuple(sorted(silent))))
     if _errors_seen(measured) and _none_right(measured.recent_acts, tolerated):
         return [LabelFault("only_errors"), *faults]
     missing = int(unlabelled(measured.recent)) / cases

@@ -8,20 +8,18 @@ from msgspec.structs import replace
 
 from grounded_decision.cases.table import Ints
 from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.monitor.alarm import RiskCriteria
 from grounded_decision.loop.monitor.outcome_health import OutcomeHealth
 from grounded_decision.loop.monitor.segment_risk import (
     Measured,
-    RiskCriteria,
     RiskEvidence,
     SegmentRisk,
     share,
 )
-from grounded_decision.loop.monitor.sequential import sequential_test
 from grounded_decision.loop.monitor.snapshot import SNAPSHOTS, SettledRisk
 from grounded_decision.loop.monitor.status import Status
 from grounded_decision.loop.monitor.summary import app_status, segment_status
 from grounded_decision.loop.monitor.tally import OpenTallies
-from grounded_decision.loop.monitor.trials import TrialCounter
 from grounded_decision.loop.monitor.uncounted import LateErrors
 from grounded_decision.loop.records.control import Alarm, AnyRecord, EpisodeOpened
 from grounded_decision.loop.records.counts import UNSEEN_SEGMENT, Counts, Progress, SliceCounts
@@ -47,7 +45,8 @@ class Monitor:
         self._late_errors = LateErrors()
         self._steering = Steering(self._settled.steering)
         self._progress = [Progress()] * partitions
-        self._criteria: RiskCriteria | None = None
+        # By segment. Empty while there is no target.
+        self._criteria: list[RiskCriteria] = []
         self._followed: int | None = None
         self._derived: dict[int, _Derived] = {}
         self._last_lower_bound: dict[int, float] = {}
@@ -87,11 +86,11 @@ class Monitor:
             return []
         self._settle(control, criteria)
         self._steering.step(control, self._settled.through, self._progress)
-        if criteria is None:
+        if not criteria:
             return []
         records: list[AnyRecord] = []
         for index, segment in enumerate(control.segments.values()):
-            if segment.alarm is None and self._exceeds_target(index, criteria):
+            if segment.alarm is None and self._exceeds_target(index, criteria[index]):
                 lower = self.lower_bound(control, index)
                 records.append(
                     Alarm(
@@ -115,14 +114,14 @@ class Monitor:
     def due_attempts(self, control: ControlState) -> list[Attempt]:
         """At most one for each segment. One that is running stays listed until it finishes."""
         criteria = self._follow(control)
-        if criteria is None or control.newer_format:
+        if not criteria or control.newer_format:
             return []
-        due = []
-        for segment, risk in zip(control.segments.values(), self._settled.segments, strict=True):
+        due, risks = [], self._settled.segments
+        for segment, risk, own in zip(control.segments.values(), risks, criteria, strict=True):
             if risk.collected is not None:
-                cases = criteria.counter.learnable(risk.collected.tally)
+                cases, audited_only = risk.learnable(own)
                 cohorts = (risk.collected.since_cohort, self._settled.through)
-                if attempt := due_attempt(control, segment, cases, cohorts):
+                if attempt := due_attempt(control, segment, cases, cohorts, audited_only):
                     due.append(self._steering.advised(attempt, segment))
         return sorted(due, key=lambda attempt: attempt.logged_fingerprint is None)
 
@@ -139,15 +138,19 @@ class Monitor:
             )
             for index, segment in enumerate(control.segments.values())
         ]
-        segments = [replace(each, steering=self._steering.status(each.name)) for each in segments]
+        segments = [
+            replace(each, steering=self._steering.status(control, each.name)) for each in segments
+        ]
         return app_status(control, now_ms, self.totals, self._open.total, health, segments)
 
     def lower_bound(self, control: ControlState, index: int) -> float:
         criteria = self._follow(control)
-        if criteria is None:
+        if not criteria:
             return 0.0
         guess = self._last_lower_bound.get(index, 0.0)
-        bound = self._settled.segments[index].lower_bound(self._open.of(index), criteria, guess)
+        bound = self._settled.segments[index].lower_bound(
+            self._open.of(index), criteria[index], guess
+        )
         self._last_lower_bound[index] = bound
         return bound
 
@@ -156,7 +159,7 @@ class Monitor:
         self._settled.steering = self._steering.remembered()
         return SNAPSHOTS.encode(self._settled)
 
-    def _follow(self, control: ControlState) -> RiskCriteria | None:
+    def _follow(self, control: ControlState) -> list[RiskCriteria]:
         if control.offset == self._followed or control.settings is None:
             return self._criteria
         settled, segments = self._settled, list(control.segments.values())
@@ -168,25 +171,17 @@ class Monitor:
             kept = dict(zip(names, settled.segments, strict=False))
             settled.segmented_since = control.segmented_since
             settled.segments = [
-                kept.get(s.name) or SegmentRisk(RiskEvidence(s.restart, s.restart_at_ms))
-                for s in segments
+                kept.get(s.name) or SegmentRisk(RiskEvidence.of(s)) for s in segments
             ]
         self._open.follow(control.layouts)
         for risk, segment in zip(settled.segments, segments, strict=True):
             risk.follow(segment)
-        self._followed, self._criteria = control.offset, None
+        self._followed = control.offset
         self._derived.clear()
-        if target := control.target:
-            self._criteria = RiskCriteria(
-                TrialCounter(control.settings, target.counts_holds),
-                sequential_test(target.max_risk),
-                target.max_risk,
-                1 - (1 - target.confidence) / len(segments),
-                len(segments),
-            )
+        self._criteria = list(filter(None, (RiskCriteria.of(control, s.name) for s in segments)))
         return self._criteria
 
-    def _settle(self, control: ControlState, criteria: RiskCriteria | None) -> None:
+    def _settle(self, control: ControlState, criteria: list[RiskCriteria]) -> None:
         settled = self._settled
         through = min(progress.settled_through for progress in self._progress)
         if through <= settled.through:
@@ -198,8 +193,8 @@ class Monitor:
         for index, rows in self._open.pop_through(through).items():
             settled.totals = settled.totals + rows.tally.sum(axis=0)
             self._derived.pop(index, None)
-            if criteria is not None and 0 <= index < len(settled.segments):
-                settled.segments[index].settle(rows, criteria)
+            if 0 <= index < len(criteria):
+                settled.segments[index].settle(rows, criteria[index])
 
     def _exceeds_target(self, index: int, criteria: RiskCriteria) -> bool:
         derived = self._derived.setdefault(index, _Derived())
@@ -209,13 +204,13 @@ class Monitor:
         return derived.exceeds_target
 
     def _measured(self, control: ControlState, index: int) -> Measured:
-        if (criteria := self._criteria) is None:
+        if not self._criteria:
             return Measured()
         derived = self._derived.setdefault(index, _Derived())
         if derived.measured is None:
             derived.measured = self._settled.segments[index].measure(
                 self._open.of(index),
-                criteria,
+                self._criteria[index],
                 self.lower_bound(control, index),
             )
         return derived.measured
@@ -223,6 +218,8 @@ class Monitor:
     def _uncounted_error_rates(self, control: ControlState) -> list[float]:
         settled = self._settled
         late = self._late_errors.by_segment(settled.through, control.layouts)
-        acts = [risk.settled_acts.amount for risk in settled.segments] or [0]
-        unmatched = share(settled.unmatched_errors.amount, sum(acts)) or 0.0
-        return [unmatched + (share(late[index], count) or 0) for index, count in enumerate(acts)]
+        # An error that found no case has no known weight, and is taken to have the mean.
+        acts = sum(risk.settled_acts.amount for risk in settled.segments)
+        unmatched = share(settled.unmatched_errors.amount, acts) or 0.0
+        weights = [risk.settled_weight.amount for risk in settled.segments] or [0]
+        return [unmatched + (share(late[index], each) or 0) for index, each in enumerate(weights)]

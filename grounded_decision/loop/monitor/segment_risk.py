@@ -1,31 +1,32 @@
 """What the monitor knows of one segment: its settled state, and bounds with open cohorts on top."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from fractions import Fraction
+from typing import Any, Self
 
 import numpy as np
 
-from grounded_decision.cases.table import Floats, Ints
+from grounded_decision.cases.table import Ints
 from grounded_decision.learn.monitor import RiskMonitor, lower_bound_of
 from grounded_decision.learn.window import Window, newest
 from grounded_decision.loop.control.lifecycle import Segment
-from grounded_decision.loop.monitor.sequential import (
-    AT_TARGET,
-    NONE_REJECTED,
-    CohortTrials,
-    SequentialTest,
-)
+from grounded_decision.loop.monitor.alarm import AlarmStatistic, RiskCriteria, Votes
 from grounded_decision.loop.monitor.tally import (
     ACTS,
     CASES,
     COLUMNS,
+    ERRORS,
+    HELD_LABELLED,
+    HELD_MISSING,
+    MISSING,
     RIGHT,
     WRONG,
     Tallies,
     acted,
     counted,
 )
-from grounded_decision.loop.monitor.trials import SETTLED_COLUMNS, HoldThinning, TrialCounter
+from grounded_decision.loop.monitor.trials import SETTLED_COLUMNS, HoldThinning
 from grounded_decision.loop.monitor.uncounted import RecentGrowth
 from grounded_decision.loop.relearn.attempt import PRIOR_CASES
 from grounded_decision.policy.target import RiskTarget
@@ -33,38 +34,23 @@ from grounded_decision.policy.target import RiskTarget
 _MARK_EVERY = PRIOR_CASES // 4
 
 
-@dataclass(frozen=True, slots=True)
-class RiskCriteria:
-    """What follows from the settings and the params, the same for each segment."""
-
-    counter: TrialCounter
-    test: SequentialTest
-    max_risk: float
-    # Of one segment's bounds, so that all hold together at the target's.
-    confidence: float
-    segments: int
-
-    @property
-    def window(self) -> int:
-        return self.counter.settings.window_for(self.max_risk)
-
-    def steps(self, cohort: Ints, votes: tuple[Floats, Floats], after_ms: int) -> CohortTrials:
-        every_ms = self.counter.settings.false_alarm_every_ms
-        return CohortTrials.of(cohort, *votes, after_ms, every_ms, self.segments)
-
-
-@dataclass(slots=True)
-class RiskEvidence:
+@dataclass(slots=True, kw_only=True)
+class RiskEvidence(AlarmStatistic):
     """The evidence on the params in force, from their last restart to the last settled cohort."""
 
     restart: int
-    last_trial_ms: int
-    log_r: Floats = field(default_factory=SequentialTest.start)
-    # Set if a cohort rejected the target as it settled. Only a restart clears it, and only the
-    # end of an alarm or new params restart, so the alarm is proposed until the log has it.
-    tripped: int = NONE_REJECTED
     window: Window = field(default_factory=lambda: Window.of(SETTLED_COLUMNS))
     thinning: HoldThinning = field(default_factory=HoldThinning)
+    # Of all reported errors, where only an audit sample is counted above.
+    all_reported: AlarmStatistic | None = None
+
+    @classmethod
+    def of(cls, segment: Segment) -> Self:
+        return cls(restart=segment.restart, last_trial_ms=segment.restart_at_ms)
+
+    def beyond_the_sample(self) -> AlarmStatistic:
+        self.all_reported = self.all_reported or AlarmStatistic(last_trial_ms=self.last_trial_ms)
+        return self.all_reported
 
 
 @dataclass(slots=True)
@@ -96,6 +82,11 @@ class Measured:
     errors_came_last: bool = False
     episode_cases: int = 0
     episode_pending: int = 0
+    unheard_acts: int = 0
+    # Whether any act has had an outcome.
+    ever_heard: bool = False
+    # Of all acts and of the wrong ones, unsettled cases included.
+    weight_totals: tuple[Fraction, Fraction] = (Fraction(0), Fraction(0))
 
 
 @dataclass(slots=True)
@@ -112,11 +103,16 @@ class SegmentRisk:
     # Whether the newest settled cohort with any outcome for an act had errors alone.
     errors_came_last: bool = False
     settled_acts: RecentGrowth = field(default_factory=RecentGrowth)
+    # These two are in the parts of the segment's scale: of recent acts; of all acts and errors.
+    settled_weight: RecentGrowth = field(default_factory=RecentGrowth)
+    weight_totals: tuple[int, int] = (0, 0)
+    # The acts whose silence says nothing, since one of them last had an outcome.
+    unheard_acts: int = 0
 
     def follow(self, segment: Segment) -> None:
         """Catch up with the control log's restarts and episodes."""
         if self.statistic.restart != segment.restart:
-            self.statistic = RiskEvidence(segment.restart, segment.restart_at_ms)
+            self.statistic = RiskEvidence.of(segment)
         if segment.episode is None:
             self.collected = None
         elif self.collected is None or self.collected.episode != segment.episode.offset:
@@ -138,20 +134,34 @@ class SegmentRisk:
         self.settled_acts.note(last, self.settled_acts.total + acts, span_ms)
         self._collect(rows, cohort, counted(tally))
 
-        cohort, tally = rows.since(statistic.restart)
+        weights = rows.weights[rows.cohort > last - span_ms]
+        self.settled_weight.note(
+            last, self.settled_weight.total + int(acted(weights).sum()), span_ms
+        )
+        self.weight_totals = self._weight_totals(rows)
+        after = rows.cohort[rows.heard > 0].max(initial=0)
+        self.unheard_acts *= not after
+        self.unheard_acts += int(tally[cohort > after, MISSING].sum())
+
+        cohort, tally = criteria.weighed(rows).since(statistic.restart)
         if not len(cohort):
             return
-        settled = statistic.thinning.settle(tally, counter.holds_are_trials)
+        if criteria.is_sampled:
+            statistic.beyond_the_sample().settle((cohort, counter.all_reported(tally)), criteria)
+        settled = statistic.thinning.settle(tally, counter)
         self._window(criteria).record_cohorts(settled)
-        steps = criteria.steps(cohort, counter.missing_left_out(settled), statistic.last_trial_ms)
-        if counter.settings.alarm == "sequential":
-            rate = max(statistic.tripped + 1, AT_TARGET)
-            if rate < len(criteria.test.rates) and criteria.test.rejects(
-                statistic.log_r, steps, rate
-            ):
-                statistic.tripped = criteria.test.highest_rejected(statistic.log_r, steps, rate)
-        statistic.log_r = criteria.test.advance(statistic.log_r, steps)
-        statistic.last_trial_ms = steps.last_ms
+        statistic.settle((cohort, counter.missing_left_out(settled)), criteria)
+
+    def _weight_totals(self, further: Tallies) -> tuple[int, int]:
+        (acts, errors), sums = self.weight_totals, further.weights.sum(axis=0)
+        return acts + int(sums[ACTS]), errors + int(sums[ERRORS])
+
+    def learnable(self, criteria: RiskCriteria) -> tuple[int, bool]:
+        """The episode's cases that re-learning can use, and whether only audited ones are."""
+        tally = (self.collected or Collected(-1)).tally
+        if criteria.holds_audited and tally[HELD_MISSING] > tally[HELD_LABELLED]:
+            return int(counted(tally) * criteria.holds_audited), True
+        return criteria.counter.learnable(tally), False
 
     def _window(self, criteria: RiskCriteria) -> RiskMonitor:
         target, counter = RiskTarget(criteria.max_risk, criteria.confidence), criteria.counter
@@ -178,27 +188,28 @@ class SegmentRisk:
                 self._window_bound(unsettled, criteria, at_least=criteria.max_risk)
                 > criteria.max_risk
             )
-        return self.statistic.tripped >= AT_TARGET or criteria.test.rejects(
-            self.statistic.log_r, self._open_steps(unsettled, criteria), AT_TARGET
-        )
+        statistics = self._statistics(unsettled, criteria)
+        return any(each.exceeds_target(votes, criteria) for each, votes in statistics)
 
     def lower_bound(self, unsettled: Tallies, criteria: RiskCriteria, guess: float) -> float:
         if criteria.counter.settings.alarm == "window":
             return self._window_bound(unsettled, criteria, at_least=0)
-        test, statistic = criteria.test, self.statistic
-        near = int(np.searchsorted(test.rates, guess, side="right")) - 1
-        rate = test.highest_rejected(statistic.log_r, self._open_steps(unsettled, criteria), near)
-        return test.bound(max(rate, statistic.tripped))
+        statistics = self._statistics(unsettled, criteria)
+        return max(each.lower_bound(votes, criteria, guess) for each, votes in statistics)
 
     def _open(self, unsettled: Tallies, criteria: RiskCriteria) -> tuple[Ints, Ints]:
         if criteria.counter.settings.errors_may_reverse:
             unsettled = unsettled.take(slice(0))
-        return unsettled.since(self.statistic.restart)
+        return criteria.weighed(unsettled).since(self.statistic.restart)
 
-    def _open_steps(self, unsettled: Tallies, criteria: RiskCriteria) -> CohortTrials:
+    def _statistics(
+        self, unsettled: Tallies, criteria: RiskCriteria
+    ) -> Iterator[tuple[AlarmStatistic, Votes]]:
+        """Each with the open cohorts as it reads them."""
         cohort, tally = self._open(unsettled, criteria)
-        votes = criteria.counter.missing_as_right(tally)
-        return criteria.steps(cohort, votes, self.statistic.last_trial_ms)
+        yield self.statistic, (cohort, criteria.counter.missing_as_right(tally))
+        if criteria.is_sampled:
+            yield self.statistic.beyond_the_sample(), (cohort, criteria.counter.all_reported(tally))
 
     def _window_bound(self, unsettled: Tallies, criteria: RiskCriteria, at_least: float) -> float:
         counter = criteria.counter
@@ -214,7 +225,10 @@ class SegmentRisk:
         counter, window = criteria.counter, self._window(criteria)
         latest = np.concatenate((self.recent.rows, unsettled.by_cohort()[1]))
         latest = newest(latest, lambda t: t[:, CASES], criteria.window).sum(axis=0)
-        still_open = unsettled.tally[unsettled.activation >= self.statistic.restart].sum(axis=0)
+        since_restart = unsettled.take(unsettled.activation >= self.statistic.restart)
+        still_open = criteria.weighed(since_restart).tally.sum(axis=0)
+        acts, errors_of_acts = map(criteria.scale.weight_of, self._weight_totals(unsettled))
+        heard = self.recent_acts.dropped + self.recent_acts.total + unsettled.tally.sum(axis=0)
         collected = self.collected or Collected(-1)
         settled, open_votes = self.statistic.window.total, counter.missing_as_right(still_open)
         errors, trials = counter.missing_as_right(settled)
@@ -229,20 +243,31 @@ class SegmentRisk:
             window_is_full=window.trials >= criteria.window,
             error_rate_range=None if at_worst is None else (float(errors / trials), at_worst),
             unsettled_lower_bound=open_bound,
-            unsettled=still_open,
+            unsettled=since_restart.tally.sum(axis=0),
             upper_bound=window.upper_bound,
             trials=window.trials,
             observed=share(*counter.missing_left_out(settled)),
             unsettled_error_rate=share(*open_votes),
             act_rate=share(latest[ACTS], latest[CASES]),
-            recent=self.recent.total,
+            recent=_as_audited(self.recent.total, criteria),
             recent_acts=self.recent_acts.total,
             errors_came_last=self.errors_came_last,
-            episode_cases=counter.learnable(collected.tally),
+            unheard_acts=0 if unsettled.heard.any() else self.unheard_acts,
+            ever_heard=bool(heard[RIGHT] or heard[WRONG]),
+            weight_totals=(acts, errors_of_acts),
+            episode_cases=self.learnable(criteria)[0],
             episode_pending=int(
                 counted(unsettled.tally[unsettled.activation >= collected.episode].sum(axis=0))
             ),
         )
+
+
+def _as_audited(recent: Ints, criteria: RiskCriteria) -> Ints:
+    """Held cases outside the audit sample are not missed, so long as those within it are heard."""
+    holds = recent[HELD_LABELLED] + recent[HELD_MISSING]
+    if criteria.holds_audited and recent[HELD_LABELLED] + 3 > criteria.holds_audited * holds / 2:
+        recent[HELD_MISSING] = 0
+    return recent
 
 
 def share(part: Any, whole: Any) -> float | None:

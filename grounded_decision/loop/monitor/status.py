@@ -23,6 +23,8 @@ class LabelFault(msgspec.Struct, frozen=True):
         "attempts_used_up",
         "unlabelled_holds",
         "uneven_labels",
+        "no_outcomes",
+        "only_silence",
         "only_errors",
         "only_errors_so_far",
         "only_holds_unlabelled",
@@ -31,6 +33,8 @@ class LabelFault(msgspec.Struct, frozen=True):
     # Of the cases in question, those without an outcome.
     share: float = 0.0
     may_be_chance: bool = False
+    # Those in question, where it is not all.
+    actions: tuple[str, ...] = ()
 
 
 class SourceStatus(msgspec.Struct, frozen=True):
@@ -63,7 +67,8 @@ class SegmentStatus(msgspec.Struct, frozen=True, kw_only=True):
     holding: bool
     risk_status: RiskStatus
     target: float | None
-    # Over the newest settled trials, whose number is `trials`.
+    # Over the newest settled trials, whose number is `trials`. With weights every rate is by
+    # weight, and a case is as many trials as its weight is of the cap.
     observed: float | None
     upper_bound: float
     trials: int
@@ -84,6 +89,11 @@ class SegmentStatus(msgspec.Struct, frozen=True, kw_only=True):
     # Of the newest settled cases, whose number is `coverage_cases`.
     label_coverage: float | None
     coverage_cases: int
+    # Only with weights: of all acts and of the wrong ones, unsettled cases included; and the
+    # heaviest case that any model's params act on.
+    acts_weight: float | None = None
+    errors_weight: float | None = None
+    weight_cap: float | None = None
     alarm_at_ms: int | None
     alarms: int
     promotions: int
@@ -104,8 +114,11 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     format: int = 1
     at_ms: int
     control_offset: int
+    # Of the model that came last, and then of each model. "" is for params that name none.
     params: str | None
+    models: dict[str, str] = {}
     segment_by: str | None
+    weight_by: str | None = None
     max_hold_rate: float | None = None
     # The worst among the segments that have a certificate.
     risk_status: RiskStatus
@@ -119,6 +132,9 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     promotions: int
     late_outcomes: int
     unmatched_outcomes: int
+    # Only with weights: the sums of the segments'.
+    acts_weight: float | None = None
+    errors_weight: float | None = None
 
     # Cases whose cohort has not settled.
     pending_cases: int

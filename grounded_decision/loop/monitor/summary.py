@@ -1,6 +1,7 @@
 """Assembles the status from the control state and the monitor's figures."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import get_args
 
 from grounded_decision.cases.table import Ints
@@ -23,7 +24,8 @@ def segment_status(
     stale: bool,
     uncounted_error_rate: float,
 ) -> SegmentStatus:
-    policy, target, phase = control.policy, control.target, control.phase(segment)
+    target, phase = control.target_of(segment.name), control.phase(segment)
+    in_force, weighs = control.params_of(segment.name).values(), control.weight_by is not None
     blocked = obstacle(control, segment, measured)
     upper_bound = min(measured.upper_bound + uncounted_error_rate, 1)
     risk: RiskStatus
@@ -51,7 +53,10 @@ def segment_status(
         lower_bound=measured.lower_bound,
         unsettled_error_rate=measured.unsettled_error_rate,
         act_rate=measured.act_rate,
-        history_hold_rate=history_hold_rate(policy.segments[segment.name]) if policy else None,
+        history_hold_rate=history_hold_rate([*in_force][-1]) if in_force else None,
+        acts_weight=float(measured.weight_totals[0]) if weighs else None,
+        errors_weight=float(measured.weight_totals[1]) if weighs else None,
+        weight_cap=max(each.weight_cap for each in in_force) or None if weighs else None,
         label_coverage=share(labelled(measured.recent), counted(measured.recent)),
         coverage_cases=int(counted(measured.recent)),
         alarm_at_ms=segment.alarm.at_ms if segment.alarm else None,
@@ -60,7 +65,7 @@ def segment_status(
         episode=_episode_status(segment, measured, stuck=blocked is not None),
         attempts=dict(segment.attempts),
         candidate=control.candidate(segment.name),
-        label_faults=label_faults(control, measured, blocked),
+        label_faults=label_faults(control, segment, measured, blocked),
     )
 
 
@@ -95,7 +100,11 @@ def app_status(
         at_ms=now_ms,
         control_offset=control.offset,
         params=control.policy.fingerprint if control.policy else None,
-        segment_by=control.policy.segment_by if control.policy else None,
+        models={model: policy.fingerprint for model, policy in control.in_force.items()},
+        segment_by=control.models.newest.segment_by if control.models else None,
+        weight_by=control.weight_by,
+        acts_weight=_exact_sum([segment.acts_weight for segment in segments]),
+        errors_weight=_exact_sum([segment.errors_weight for segment in segments]),
         max_hold_rate=control.settings.max_hold_rate if control.settings else None,
         risk_status=min(risks, key=_WORST_FIRST.index, default="insufficient_data"),
         cases=int(totals[CASES]),
@@ -121,3 +130,8 @@ def app_status(
         segments=list(segments),
         refused=list(control.refused),
     )
+
+
+def _exact_sum(weights: list[float | None]) -> float | None:
+    """As they are written, so that cents stay cents."""
+    return None if None in weights else float(sum(Decimal(repr(each)) for each in weights))

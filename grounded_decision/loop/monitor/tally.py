@@ -1,12 +1,12 @@
 """The join's counts, summed over partitions and reduced to the columns that the monitor reads."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from grounded_decision.cases.table import Floats, Ints, Rows
+from grounded_decision.cases.table import Ints, Rows
 from grounded_decision.loop.control.layouts import Layouts
+from grounded_decision.loop.control.scale import Scale
 from grounded_decision.loop.records.counts import IS_ACT, Counts, Kind, Label
 from grounded_decision.loop.slots import ACTIVATION, COHORT, Slots, grown
 
@@ -16,10 +16,13 @@ CASES, ACTS, ERRORS, OUTCOMES = range(6, 10)
 # The part of HELD_LABELLED that was reported as right.
 HELD_RIGHT = 10
 COLUMNS = 11
+# While it is open, a row has a tally of cases, a tally of their weights, and then the outcomes of
+# those counted acts whose silence says nothing.
+_WEIGHTS, _HEARD = slice(COLUMNS, 2 * COLUMNS), 2 * COLUMNS
 
 
-def _reduction() -> Floats:
-    table = np.zeros((len(Kind), len(Label), COLUMNS))
+def _reduction() -> Ints:
+    table = np.zeros((len(Kind), len(Label), COLUMNS), np.int64)
     for kind in (Kind.ACTED, Kind.ACTED_SILENCE_IS_CORRECT):
         table[kind, Label.RIGHT, RIGHT] = table[kind, Label.WRONG, WRONG] = 1
     table[Kind.ACTED_SILENCE_IS_CORRECT, Label.MISSING, SILENT] = 1
@@ -33,6 +36,12 @@ def _reduction() -> Floats:
 
 
 _REDUCTION = _reduction()
+
+
+def _reduced(counts: Counts) -> Ints:
+    both = np.stack((counts["cases"], counts["weights"]), axis=1).reshape(-1, len(_REDUCTION))
+    heard = counts["cases"][:, Kind.ACTED, Label.RIGHT :].sum(axis=1)
+    return np.column_stack(((both @ _REDUCTION).reshape(len(counts), -1), heard))
 
 
 def counted(tally: Ints) -> Ints:
@@ -57,10 +66,30 @@ class Tallies:
 
     cohort: Ints
     activation: Ints
-    tally: Ints
+    # By row: a tally, the same in weights, and the outcomes of acts whose silence says nothing.
+    columns: Ints
+
+    @property
+    def tally(self) -> Ints:
+        return self.columns[:, :COLUMNS]
+
+    @property
+    def weights(self) -> Ints:
+        return self.columns[:, _WEIGHTS]
+
+    @property
+    def heard(self) -> Ints:
+        return self.columns[:, _HEARD]
+
+    def weighed(self, scale: Scale, per_trial: int) -> "Tallies":
+        """With its weights for a tally, so that a case at the cap of its time is `per_trial`."""
+        weights = self.weights
+        if scale.caps != (per_trial,):
+            weights = np.rint(weights * (per_trial / scale.caps_at(self.activation))[:, None])
+        return Tallies(self.cohort, self.activation, weights.astype(np.int64, copy=False))
 
     def take(self, rows: Rows) -> "Tallies":
-        return Tallies(self.cohort[rows], self.activation[rows], self.tally[rows])
+        return Tallies(self.cohort[rows], self.activation[rows], self.columns[rows])
 
     def since(self, activation: int) -> tuple[Ints, Ints]:
         """The cohorts, each once, and their tallies of decisions from `activation` on."""
@@ -81,11 +110,11 @@ class OpenTallies:
     def __init__(self, partitions: int) -> None:
         self.total = np.zeros(COLUMNS, np.int64)
         self._slots = Slots(np.zeros((0, 3), np.int64))
-        self._sums = np.zeros((0, COLUMNS), np.int64)
+        self._sums = np.zeros((0, _HEARD + 1), np.int64)
         self._layouts: Layouts | None = None
         # The slots by segment, cohort and activation, and their segments. None if out of date.
         self._in_order: tuple[Ints, Ints] | None = None
-        self._by_partition: list[Any] = [np.zeros((0, COLUMNS), np.int32)] * partitions
+        self._by_partition: list[Ints] = [self._sums] * partitions
 
     def upsert(self, partition: int, counts: Counts) -> None:
         keys = np.column_stack([counts[name] for name in ("cohort", "activation", "segment")])
@@ -93,14 +122,13 @@ class OpenTallies:
         slots, newest = np.unique(self._slots.find(keys)[::-1], return_index=True)
         if len(self._slots) > used:
             self._in_order = None
-        cases = counts["cases"][::-1][newest].reshape(-1, len(_REDUCTION))
-        tally = (cases @ _REDUCTION).astype(np.int64)
+        tally = _reduced(counts[::-1][newest])
         self._sums = grown(self._sums, len(self._slots.keys))
         self._by_partition = [grown(table, len(self._sums)) for table in self._by_partition]
         gain = tally - self._by_partition[partition][slots]
         self._by_partition[partition][slots] = tally
         self._sums[slots] += gain
-        self.total += gain.sum(axis=0)
+        self.total += gain[:, :COLUMNS].sum(axis=0)
 
     def follow(self, layouts: Layouts) -> None:
         self._layouts, self._in_order = layouts, None
@@ -135,7 +163,7 @@ class OpenTallies:
         _, activation, numbered = self._slots.keys[slots].T
         segments, self._in_order = self.renumber(activation, numbered), None
         done = {n: self._tallies(slots[segments == n]) for n in np.unique(segments).tolist()}
-        self.total -= self._sums[slots].sum(axis=0)
+        self.total -= self._sums[slots, :COLUMNS].sum(axis=0)
         for table in (self._sums, *self._by_partition):
             table[slots] = 0
         self._slots.free(slots)

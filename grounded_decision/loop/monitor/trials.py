@@ -1,4 +1,8 @@
-"""How a tally becomes errors and trials. The readings differ in a case with no outcome."""
+"""How a tally becomes errors and trials. The readings differ in a case with no outcome.
+
+A case that weighs a share x of the cap is x trials, and x errors if it is wrong. By convexity the
+alarm's likelihood ratios then still have a mean of at most 1 while the weighted rate is in target.
+"""
 
 from dataclasses import dataclass, field
 
@@ -7,6 +11,9 @@ import numpy as np
 from grounded_decision.cases.table import Floats, Ints
 from grounded_decision.learn.window import newest
 from grounded_decision.loop.monitor.tally import (
+    ACTS,
+    CASES,
+    ERRORS,
     HELD_LABELLED,
     HELD_MISSING,
     MISSING,
@@ -22,6 +29,8 @@ _THINNED, _PARTS = 6, 2**16
 SETTLED_COLUMNS = 7
 # The share is unbiased at any number. A small one soon follows a feed that changes.
 _COVERAGE_ACTS = 50
+# Weights are tallied in this many parts of their cap.
+PER_WEIGHTED_TRIAL = 2**14
 
 
 @dataclass(slots=True)
@@ -35,23 +44,24 @@ class HoldThinning:
     # The acts of those cohorts, and how many of them have an outcome.
     earlier: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
 
-    def settle(self, tally: Ints, holds_are_trials: bool) -> Ints:
+    def settle(self, tally: Ints, counter: "TrialCounter") -> Ints:
         """The settled rows of the next cohorts."""
         rows = np.zeros((len(tally), SETTLED_COLUMNS), np.int64)
         rows[:, :_THINNED] = tally[:, :_THINNED]
-        if holds_are_trials:
+        if counter.holds_are_trials:
             holds = tally[:, HELD_LABELLED] + tally[:, HELD_MISSING]
-            rows[:, _THINNED] = np.rint(self._coverage(tally) * holds * _PARTS)
+            coverage = self._coverage(tally, _COVERAGE_ACTS * counter.per_trial)
+            rows[:, _THINNED] = np.rint(coverage * holds * _PARTS)
         return rows
 
-    def _coverage(self, tally: Ints) -> Floats:
+    def _coverage(self, tally: Ints, least: int) -> Floats:
         own = np.column_stack((acted(tally), acted(tally) - tally[:, MISSING]))
         cohorts = np.concatenate((self.earlier, own))
         sums = np.concatenate((np.zeros((1, 2), np.int64), cohorts.cumsum(axis=0)))
         ends = sums[-len(tally) :]
-        starts = np.searchsorted(sums[:, 0], ends[:, 0] - _COVERAGE_ACTS, side="right") - 1
+        starts = np.searchsorted(sums[:, 0], ends[:, 0] - least, side="right") - 1
         acts, known = (ends - sums[np.maximum(starts, 0)]).T
-        self.earlier = newest(cohorts[cohorts[:, 0] > 0], lambda c: c[:, 0], _COVERAGE_ACTS)
+        self.earlier = newest(cohorts[cohorts[:, 0] > 0], lambda c: c[:, 0], least)
         return np.where(acts > 0, known / np.maximum(acts, 1), 1.0)
 
 
@@ -60,6 +70,12 @@ class TrialCounter:
     settings: Settings
     # Under `false_act_rate` a held case is a trial, and can never be an error.
     holds_are_trials: bool
+    # What a tally has for one whole trial: a case, or with weights one at the cap.
+    per_trial: int = 1
+
+    def all_reported(self, tally: Ints) -> tuple[Floats, Floats]:
+        """Every error that was reported, over all acts, in the audit sample or not."""
+        return self._votes(tally[..., ERRORS], tally[..., CASES if self.holds_are_trials else ACTS])
 
     def missing_as_right(self, tally: Ints) -> tuple[Floats, Floats]:
         """For the alarm before a cohort settles: errors that come early cannot inflate the rate."""
@@ -88,4 +104,5 @@ class TrialCounter:
         return tally[..., HELD_LABELLED] + tally[..., HELD_MISSING] if self.holds_are_trials else 0
 
     def _votes(self, errors: Ints, trials: Ints | Floats) -> tuple[Floats, Floats]:
-        return errors / self.settings.cluster_size, trials / self.settings.cluster_size
+        one = self.settings.cluster_size * self.per_trial
+        return errors / one, trials / one

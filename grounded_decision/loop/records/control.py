@@ -46,6 +46,15 @@ class Rollback(Record, frozen=True, kw_only=True):
     format: int = FORMAT
     # A fingerprint. None is the version that the one in force replaced.
     to: str | None = None
+    # Whose params go back, where several models are in force and no fingerprint says.
+    model: str | None = None
+
+
+class Retire(Record, frozen=True, kw_only=True):
+    """Takes one model's params out of force. "" is the params that name no model."""
+
+    format: int = FORMAT
+    model: str
 
 
 # In the next four, a segment of None stands for every segment.
@@ -145,7 +154,16 @@ class Candidate(Certified, frozen=True, kw_only=True):
 
 
 OperatorRecord = (
-    Configure | Publish | Rollback | Approve | Hold | Resume | Skip | Relearn | RetireSource
+    Configure
+    | Publish
+    | Rollback
+    | Retire
+    | Approve
+    | Hold
+    | Resume
+    | Skip
+    | Relearn
+    | RetireSource
 )
 AnyRecord = (
     OperatorRecord

@@ -42,7 +42,8 @@ class Label(IntEnum):
     WRONG = 2
 
 
-# Cases by kind and label for one cohort, activation and segment, as absolute numbers.
+# Cases by kind and label for one cohort, activation and segment, as absolute numbers; and their
+# weights, in the whole parts of control/scale.py.
 # `cohort` is the end of the cohort's stretch of time, in ms. `activation` is the offset of the last
 # control record that the decider had applied, attempts aside.
 COUNTS = np.dtype(
@@ -51,21 +52,28 @@ COUNTS = np.dtype(
         ("activation", "<i8"),
         ("segment", "<i8"),
         ("cases", "<i8", (len(Kind), len(Label))),
+        ("weights", "<i8", (len(Kind), len(Label))),
     ]
 )
 Counts = NDArray[np.void]
 _NUMBERS_IN_A_ROW = COUNTS.itemsize // 8
+# Where, among the numbers of a row, its cases and its weights begin.
+CASES_AT, WEIGHTS_AT = 3, 3 + len(Kind) * len(Label)
+# The most that one case may weigh.
+MOST_PARTS = 2**40
 
 # A rung is a band of scores. A case that no cut-off would act on has none.
 NO_RUNG = 64
 COUNTED_KINDS = Kind.HELD_UNCOUNTED.value
 DELAY_BINS = 128
-# The cells of a slice: cases by rung, counted kind and label; then errors on acts by `delay_bins`,
-# which are never taken back; then the errors on acts that came in this slice, too late to count.
-DELAYS_AT = (NO_RUNG + 1) * COUNTED_KINDS * len(Label)
+# The cells of a slice: cases by rung, counted kind and label; then by rung alone; then errors on
+# acts by `delay_bins`, which are never taken back; then the errors on acts that came in this slice,
+# too late to count. Those by rung alone are numbers of cases, and all others are weights.
+HEADS_AT = (NO_RUNG + 1) * COUNTED_KINDS * len(Label)
+DELAYS_AT = HEADS_AT + NO_RUNG + 1
 LATE_ERRORS_AT = DELAYS_AT + DELAY_BINS
 CELLS = LATE_ERRORS_AT + 1
-CELL = layout("cell:u2 count:i4")
+CELL = layout("cell:u2 count:i8")
 
 
 def delay_bins(delay_ms: Ints, outcome_window_ms: int) -> Ints:
@@ -109,12 +117,13 @@ class Progress:
 
 
 Partition = Annotated[int, msgspec.Meta(ge=0)]
-_Number = Annotated[int, msgspec.Meta(ge=UNSEEN_SEGMENT, le=LATEST_MS)]
+_Number = Annotated[int, msgspec.Meta(ge=UNSEEN_SEGMENT, le=2**60)]
 
 
 class CountsRow(Validated, array_like=True, tag=0, gc=False):
     partition: Partition
-    # One row of COUNTS: its cohort, activation and segment, then its cases.
+    # One row of COUNTS: its cohort, activation and segment, then its cases, then their weights.
+    # Those are left out where each case weighs 1.
     numbers: tuple[_Number, ...]
 
     @property
@@ -126,7 +135,9 @@ class CountsRow(Validated, array_like=True, tag=0, gc=False):
         return b"%d/%d/%d/%d" % (self.partition, *self.numbers[:3])
 
     def validate(self) -> None:
-        require(len(self.numbers) == _NUMBERS_IN_A_ROW, "it has too few or too many counts")
+        sizes = WEIGHTS_AT, _NUMBERS_IN_A_ROW
+        require(len(self.numbers) in sizes, "it has too few or too many counts")
+        require(max(self.numbers[:WEIGHTS_AT]) <= LATEST_MS, "a number is out of range")
         require(self.numbers[2] < 2**15, "its segment is out of range")
 
 
@@ -179,8 +190,11 @@ COUNTS_RECORDS: Codec[CountsRecord] = Codec("counts record", CountsRecord)
 
 def to_rows(partition: int, counts: Counts) -> list[CountsRow]:
     table = counts.view("<i8").reshape(-1, _NUMBERS_IN_A_ROW)
+    if (counts["cases"] == counts["weights"]).all():
+        table = table[:, :WEIGHTS_AT]
     return [CountsRow(partition, tuple(numbers)) for numbers in table.tolist()]
 
 
 def from_rows(rows: Iterable[CountsRow]) -> Counts:
-    return np.array([row.numbers for row in rows], "<i8").reshape(-1).view(COUNTS)
+    whole = [(row.numbers + row.numbers[CASES_AT:])[:_NUMBERS_IN_A_ROW] for row in rows]
+    return np.array(whole, "<i8").reshape(-1).view(COUNTS)

@@ -6,7 +6,15 @@ from numpy.typing import NDArray
 
 from grounded_decision.loop.records import format_1
 from grounded_decision.loop.records.codec import Codec
-from grounded_decision.loop.records.counts import COUNTS, NO_RUNG, Kind, Label, SliceCounts
+from grounded_decision.loop.records.counts import (
+    CASES_AT,
+    COUNTS,
+    NO_RUNG,
+    WEIGHTS_AT,
+    Kind,
+    Label,
+    SliceCounts,
+)
 from grounded_decision.loop.records.ledger import Decisions, Life
 from grounded_decision.loop.records.table import layout
 
@@ -19,7 +27,7 @@ from grounded_decision.loop.records.table import layout
 CASE = layout(
     "cohort:i8 first_offset:i8 labelled_at:i8 slot:i4 kind:u1 label:u1 "
     "reports:u1 wrong_if:u1 outcome_hash:u4 late_error:b1 "
-    "action_class:u1 rung:u1 segment:i2 activation:i4 slice:i8"
+    "action_class:u1 rung:u1 segment:i2 activation:i4 slice:i8 parts:i8"
 )
 # The newest outcome under one outcome id.
 REPORT = layout("outcome_hash:i8 labelled_at:i8 wrong_if:u1")
@@ -33,9 +41,17 @@ _FORMAT_1_BYTES = 30
 COHORT_SLOT = np.dtype([("counts", COUNTS), ("needs_from", "<i8"), ("changed_by", "<i8")])
 
 
+def whole_slot(stored: bytes | None) -> bytes:
+    """A COHORT_SLOT. In format 1 it had no weights, and each case weighed 1."""
+    if stored is None or len(stored) == COHORT_SLOT.itemsize:
+        return stored or bytes(COHORT_SLOT.itemsize)
+    return stored[: 8 * WEIGHTS_AT] + stored[8 * CASES_AT :]
+
+
 def _blank_case(wrong_if: int) -> bytes:
     case = np.zeros(1, CASE)
     case["kind"], case["rung"], case["wrong_if"] = UNDECIDED, NO_RUNG, wrong_if
+    case["parts"] = 1
     return case.tobytes()
 
 

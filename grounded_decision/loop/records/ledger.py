@@ -11,7 +11,14 @@ from grounded_decision.cases.schema import EVIDENCE_FIELDS
 from grounded_decision.cases.table import Cases, Categories, Ints, strings
 from grounded_decision.loop.records import format_1
 from grounded_decision.loop.records.codec import Codec, Validated, require
-from grounded_decision.loop.records.counts import LATEST_MS, NO_RUNG, UNSEEN_SEGMENT, Kind, Time
+from grounded_decision.loop.records.counts import (
+    LATEST_MS,
+    MOST_PARTS,
+    NO_RUNG,
+    UNSEEN_SEGMENT,
+    Kind,
+    Time,
+)
 from grounded_decision.loop.records.table import CaseTable
 
 ACTION, OUTCOME_ID = "proposed_action", "outcome_id"
@@ -24,16 +31,17 @@ def cohort_of(time_ms: int | Ints, cohort_ms: int) -> int | Ints:
 
 
 class DecidedCases(CaseTable):
-    """`texts` has the proposed action, and the fields that params segment or cluster by.
+    """`texts` has the proposed action, the fields that params segment or cluster by, and the model.
 
     A `slice` of 0 puts a case in none. `action_class` is 1 for a classifier's second action.
+    `weight` is as the case gave it, if params asked for one, and `parts` is what it counts for.
     """
 
     COLUMNS: ClassVar[str] = (
         "decided_at:i8 cohort:i8 slice:i8 activation:i8 segment:i2 kind:u1 rung:u1 "
-        f"action_class:u1 evidence:{len(EVIDENCE_FIELDS)}f8"
+        f"action_class:u1 weight:f8 parts:i8 evidence:{len(EVIDENCE_FIELDS)}f8"
     )
-    BLANKS: ClassVar[dict[str, Any]] = {"rung": NO_RUNG}
+    BLANKS: ClassVar[dict[str, Any]] = {"rung": NO_RUNG, "weight": np.nan, "parts": 1}
     RANGES: ClassVar[dict[str, tuple[int, int]]] = {
         "cohort": (1, LATEST_MS),
         "slice": (0, LATEST_MS),
@@ -42,15 +50,17 @@ class DecidedCases(CaseTable):
         "kind": (0, len(Kind) - 1),
         "rung": (0, NO_RUNG),
         "action_class": (0, 1),
+        "parts": (0, MOST_PARTS),
     }
 
-    def cases(self) -> Cases:
+    def cases(self, weight_by: str | None = None) -> Cases:
         fields = {name: Categories.of(values) for name, values in self.texts.items()}
         return Cases(
             strings(list(map(bytes.decode, self.case_ids))),
             fields.pop(ACTION),
             np.ascontiguousarray(self.rows["evidence"].T),
             fields,
+            {weight_by: self.rows["weight"].copy()} if weight_by else {},
         )
 
     def validate(self) -> None:

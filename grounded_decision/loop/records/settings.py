@@ -4,7 +4,11 @@ from typing import Literal, Protocol
 
 import msgspec
 
+from grounded_decision.cases.mapping import check_known_when_decided
+from grounded_decision.cases.spelling import spell_name
 from grounded_decision.errors import UserError
+from grounded_decision.policy.target import SMALLEST_SHARE
+from grounded_decision.policy.weights import Weights
 
 SECOND_MS = 1000
 HOUR_MS = 3600 * SECOND_MS
@@ -42,9 +46,11 @@ class EventShape(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     outcome_window_ms: int
-    # None stands for the params' own. A start without params needs `max_risk`.
-    max_risk: float | None = None
+    # None stands for the params' own. A start without params needs `max_risk`: one, or by action.
+    max_risk: float | dict[str, float] | None = None
     confidence: float | None = None
+    weight_by: str | None = None
+    weight_cap: float | None = None
 
     silence_means_correct: tuple[str, ...] = ()
     missing_at_random: bool = False
@@ -71,19 +77,26 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         every, audit = self.relearn_every_ms, self.audit_rate
+        risks = [*self.max_risk.values()] if isinstance(self.max_risk, dict) else [self.max_risk]
         rules = (
             (
                 0 < self.outcome_window_ms <= 10 * YEAR_MS,
                 "--outcome-window must be between 1ms and 10y",
             ),
             (
-                self.max_risk is None or 0 < self.max_risk < 1,
+                risks and all(risk is None or SMALLEST_SHARE <= risk < 1 for risk in risks),
                 "--max-risk must lie between 0 and 1: write 0.05 for 5%",
             ),
             (
                 self.confidence is None or 0 < self.confidence < 1,
                 "--confidence must lie between 0 and 1: write 0.95 for 95%",
             ),
+            (
+                not isinstance(self.max_risk, dict) or (all(self.max_risk) and len(risks) <= 64),
+                "--max-risk must name 1 to 64 actions",
+            ),
+            (self.weight_by != "", "--weight-by must name a field"),
+            (self.weight_by or self.weight_cap is None, "--weight-cap needs --weight-by"),
             (all(self.silence_means_correct), "--silence-means-correct names an empty action"),
             (
                 audit is None or 0 < audit <= 1,
@@ -123,6 +136,20 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         for holds, message in rules:
             if not holds:
                 raise UserError(message)
+        if self.weights:
+            check_known_when_decided([self.weight_by])
+
+    @property
+    def weights(self) -> Weights | None:
+        if self.weight_by is None:
+            return None
+        return Weights(self.weight_by, self.weight_cap, self.weight_cap is not None)
+
+    def max_risk_of(self, action: str | None) -> float | None:
+        """None if it is left to the params."""
+        if isinstance(self.max_risk, dict):
+            return self.max_risk.get(spell_name(action, self.max_risk))
+        return self.max_risk
 
     def alarm_holds(self, already_holds: bool = False) -> bool:
         if self.on_alarm is None:

@@ -19,11 +19,11 @@ class Settled(DecidedCases):
         "label": (0, len(Label) - 1)
     }
 
-    def history(self) -> History:
+    def history(self, weight_by: str | None = None) -> History:
         rows = self.rows
         missing = rows["label"] == Label.MISSING
         return History(
-            self.cases(),
+            self.cases(weight_by),
             np.where(missing, UNKNOWN, rows["label"] == Label.RIGHT).astype(np.int8),
             IS_ACT[rows["kind"]].astype(np.int8),
             rows["decided_at"].copy(),

@@ -35,8 +35,14 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     settings: Settings
     target: RiskTarget
     cluster_by: str | None
-    # The segment's params in force, as JSON. None in a cold start.
-    incumbent: bytes | None
+    weight_by: str | None = None
+    # By model, the segment's params in force, as JSON. There may be none in a cold start.
+    incumbents: dict[str, bytes]
+    # Every model in force, and those whose params cannot act in this segment.
+    models: tuple[str, ...] = ()
+    uncertified: tuple[str, ...] = ()
+    # Set if held cases get outcomes only in the audit sample, to which it must then keep.
+    audit_key: str | None = None
     # Set if the log already has this attempt's start, so that this run repeats it.
     logged_fingerprint: str | None = None
     # Set where a stricter result may be promoted: the share of acts that steering could afford.
@@ -53,10 +59,15 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     def size(self) -> int:
         return SAMPLE_SIZES[self.number - 1]
 
-    @property
-    def level(self) -> Fraction:
+    def target_beside(self, incumbent: RiskTarget | None) -> RiskTarget:
+        """Re-learning never promises less than the params that it replaces."""
+        own, other = self.target, incumbent or self.target
+        confidence = max(own.confidence, other.confidence)
+        return RiskTarget(min(own.max_risk, other.max_risk), confidence, own.measure)
+
+    def level(self, target: RiskTarget) -> Fraction:
         """The chance of a bad result that it may spend. Over an episode these sum to under δ/G."""
-        return self.target.significance / (self.segment_count * self.number * (self.number + 1))
+        return target.significance / (self.segment_count * self.number * (self.number + 1))
 
     @property
     def seed(self) -> int:
@@ -71,24 +82,25 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     detail: str = ""
     act_rate: float = 0.0
     incumbent_act_rate: float = 0.0
+    model: str = ""
 
 
 def due_attempt(
-    control: ControlState, segment: Segment, cases: int, cohorts: tuple[int, int]
+    control: ControlState,
+    segment: Segment,
+    cases: int,
+    cohorts: tuple[int, int],
+    audited_only: bool = False,
 ) -> Attempt | None:
     """The attempt to run, given the episode's settled `cases` and the `cohorts` that they span."""
-    episode, target, policy = segment.episode, control.target, control.policy
+    episode, target, models = segment.episode, control.target_of(segment.name), control.models
     if episode is None or target is None or control.settings is None:
         return None
     if running := episode.running:
         number, cohorts = running.number, (running.since_cohort, running.through_cohort)
     elif (number := bisect_right(SAMPLE_SIZES, cases)) <= episode.last_number:
         return None
-    if policy:
-        # Re-learning never promises less than the params that it replaces.
-        max_risk = min(target.max_risk, policy.target.max_risk)
-        confidence = max(target.confidence, policy.target.confidence)
-        target = RiskTarget(max_risk, confidence, target.measure)
+    in_force = control.params_of(segment.name)
     return Attempt(
         segment=segment.name,
         segment_index=list(control.segments).index(segment.name),
@@ -101,7 +113,11 @@ def due_attempt(
         through_cohort=cohorts[1],
         settings=control.settings,
         target=target,
-        cluster_by=policy.cluster_by if policy else None,
-        incumbent=msgspec.json.encode(policy.segments[segment.name].to_dict()) if policy else None,
+        cluster_by=models.newest.cluster_by if models else None,
+        weight_by=control.weight_by,
+        incumbents={model: learned.document for model, learned in in_force.items()},
+        models=tuple(models.policies) if models else (),
+        uncertified=tuple(model for model, learned in in_force.items() if not learned.certified),
+        audit_key=control.audit_key if audited_only else None,
         logged_fingerprint=running.data_fingerprint if running else None,
     )

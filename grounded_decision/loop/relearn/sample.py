@@ -9,10 +9,15 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
+from grounded_decision.cases.schema import MODEL
+from grounded_decision.cases.table import UNKNOWN, Bools, Categories, History, Ints
 from grounded_decision.loop.records.counts import IS_ACT, Kind, Label
 from grounded_decision.loop.records.settled import Settled
 from grounded_decision.loop.relearn.attempt import PRIOR_CASES, Attempt
+from grounded_decision.loop.sampling import in_sample
+
+# Of the cases that the busiest model has.
+_FAIR_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Sample:
     prior: History | None
     # Of the cases in the cohorts that the sample spans, as [held, acted][missing, labelled].
     coverage: Ints
+    # Whose scores they are. "" stands for the params that name no model.
+    model: str = ""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -37,9 +44,9 @@ class Sample:
 
 
 def select_sample(attempt: Attempt, batches: Iterable[Settled]) -> Sample:
-    """The episode's first cases by cohort and hash of `case_id`, however they are read."""
-    sample, prior = _Front(attempt.size, direction=1), _Front(PRIOR_CASES, direction=-1)
-    coverage = np.zeros(4, np.int64)
+    """One model's first cases of the episode by cohort and hash of id, however they are read."""
+    drawn = {model: _Draw(attempt) for model in attempt.incumbents or [""]}
+    places = {model: place for place, model in enumerate(attempt.models or [""])}
     for batch in batches:
         rows = batch.rows
         wanted = (
@@ -49,19 +56,51 @@ def select_sample(attempt: Attempt, batches: Iterable[Settled]) -> Sample:
             & (rows["cohort"] <= attempt.through_cohort)
             & (rows["kind"] < Kind.HELD_UNCOUNTED)
         )
-        fresh, known = rows["activation"] >= attempt.episode, _labelled(batch)
-        coverage += np.bincount((2 * IS_ACT[rows["kind"]] + known)[wanted & fresh], minlength=4)
-        if attempt.settings.missing_at_random:
-            wanted &= known
-        sample.offer(batch, wanted & fresh)
-        prior.offer(batch, wanted & ~fresh)
-    history, earlier = sample.history(), prior.history()
-    if history is not None and earlier is not None:
-        # A case sent again after the episode opened must not guide its own test.
-        resent = set(earlier.cases.case_ids.tolist()).intersection(history.cases.case_ids.tolist())
-        if resent:
-            earlier = earlier.take(np.array([i not in resent for i in earlier.cases.case_ids]))
-    return Sample(history, earlier, coverage.reshape(2, 2))
+        if not wanted.any():
+            continue
+        if attempt.audit_key is not None:
+            wanted &= in_sample(batch.case_ids, attempt.audit_key, attempt.settings.audit_rate or 1)
+        models = Categories.of(batch.texts.get(MODEL) or [""]).lookup(places, places.get("", -1))
+        for model, draw in drawn.items():
+            draw.offer(batch, wanted & (models == places[model]))
+    model = _whose_turn(attempt, {model: int(each.coverage.sum()) for model, each in drawn.items()})
+    return drawn[model].sample(model)
+
+
+def _whose_turn(attempt: Attempt, cases: dict[str, int]) -> str:
+    """The models with a fair share of the cases take turns. Those that cannot act go first."""
+    busy = [model for model, count in cases.items() if count >= _FAIR_SHARE * max(cases.values())]
+    waiting = [model for model in busy if model in attempt.uncertified] or busy
+    return waiting[attempt.number % len(waiting)]
+
+
+class _Draw:
+    """One model's sample, as far as the batches have been read."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt, self.coverage = attempt, np.zeros(4, np.int64)
+        self._fresh, self._prior = _Front(attempt.size, 1), _Front(PRIOR_CASES, -1)
+
+    def offer(self, batch: Settled, wanted: Bools) -> None:
+        rows = batch.rows
+        fresh, known = rows["activation"] >= self._attempt.episode, _labelled(batch)
+        self.coverage += np.bincount(
+            (2 * IS_ACT[rows["kind"]] + known)[wanted & fresh], minlength=4
+        )
+        if self._attempt.settings.missing_at_random:
+            wanted = wanted & known
+        self._fresh.offer(batch, wanted & fresh)
+        self._prior.offer(batch, wanted & ~fresh)
+
+    def sample(self, model: str) -> Sample:
+        weight_by = self._attempt.weight_by
+        history, earlier = self._fresh.history(weight_by), self._prior.history(weight_by)
+        if history is not None and earlier is not None:
+            # A case sent again after the episode opened must not guide its own test.
+            ids = earlier.cases.case_ids.tolist()
+            if resent := set(ids).intersection(history.cases.case_ids.tolist()):
+                earlier = earlier.take(np.array([each not in resent for each in ids]))
+        return Sample(history, earlier, self.coverage.reshape(2, 2), model)
 
 
 def _labelled(cases: Settled) -> Bools:
@@ -97,12 +136,15 @@ class _Front:
         if len(kept) == self._size:
             self._cutoff = int(kept.rows["cohort"][-1]) * self._direction
 
-    def history(self) -> History | None:
+    def history(self, weight_by: str | None) -> History | None:
         if not self._parts:
             return None
         self._trim()
         cases = self._parts[0]
-        history, silent = cases.history(), cases.rows["kind"] == Kind.ACTED_SILENCE_IS_CORRECT
+        history, silent = (
+            cases.history(weight_by),
+            cases.rows["kind"] == Kind.ACTED_SILENCE_IS_CORRECT,
+        )
         reported = history.action_was_correct
         # A case with no outcome counts as wrong, so nothing unobserved is ever certified.
         assumed = np.where(reported == UNKNOWN, silent, reported).astype(np.int8)

@@ -72,11 +72,14 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
         return msgspec.structs.replace(ended, failure="abandoned", detail=detail)
     if attempt.settings.missing_at_random and (uneven := uneven_labels(sample.coverage)):
         return msgspec.structs.replace(ended, failure="refused", detail=uneven)
+    stored = attempt.incumbents.get(sample.model)
+    incumbent = None if stored is None else LearnedParameters.from_dict(msgspec.json.decode(stored))
+    target = attempt.target_beside(incumbent.target if incumbent else None)
     try:
         learned = learn_segment(
             history,
-            attempt.target,
-            significance=attempt.level,
+            target,
+            significance=attempt.level(target),
             seed=attempt.seed,
             cluster_by=attempt.cluster_by,
             segment_count=attempt.segment_count,
@@ -89,19 +92,20 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
         return msgspec.structs.replace(ended, failure="uncertified", detail=detail)
 
     incumbent_act_rate = 0.0
-    if attempt.incumbent is None:
+    if incumbent is None:
         learned = replace(learned, classifier_actions=attempt.settings.events.actions)
     else:
-        incumbent = Policy.from_json(attempt.incumbent).segments[""]
+        learned = replace(learned, model=incumbent.model)
         incumbent_act_rate = _act_rate(incumbent, history)
         if attempt.segment_count > 1:
-            # Segments share one stated target, and the attempt's is never the looser.
+            # An action's segments share one stated target, and the attempt's is never the looser.
             learned = replace(learned, target=incumbent.target)
     return msgspec.structs.replace(
         ended,
         params=msgspec.json.encode(learned.to_dict()),
         act_rate=_act_rate(learned, history),
         incumbent_act_rate=incumbent_act_rate,
+        model=sample.model,
     )
 
 
@@ -118,7 +122,7 @@ def finished_record(
     if result.params is not None and segment is not None:
         gain = result.act_rate - result.incumbent_act_rate
         if (
-            control.needs_params(segment)
+            control.needs_params(segment, result.model)
             or _is_a_repair(attempt, result)
             or gain >= WORTHWHILE_GAIN - 1e-12
         ):
@@ -159,4 +163,5 @@ def _is_a_repair(attempt: Attempt, result: Result) -> bool:
 
 
 def _act_rate(learned: LearnedParameters, history: History) -> float:
-    return float((Gate(Policy.of(learned)).reasons(history.cases) == 0).mean())
+    alone = replace(learned, action=None, model=None)
+    return float((Gate(Policy.of(alone)).reasons(history.cases) == 0).mean())

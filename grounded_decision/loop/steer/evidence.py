@@ -16,7 +16,8 @@ from grounded_decision.loop.steer.terms import MEMORIES, Terms
 
 # The columns of `traffic`: cases by rung, and then these. A hold is due as its errors would be.
 _CASES, _TIME_MS, _HOLDS_DUE, _HOLDS_RIGHT, _HOLDS_WRONG = range(RUNGS, RUNGS + 5)
-_OTHERS_DUE, _OTHERS_RIGHT, _TRAFFIC_COLUMNS = range(RUNGS + 5, RUNGS + 8)
+_OTHERS_DUE, _OTHERS_RIGHT, _HEADS = range(RUNGS + 5, RUNGS + 8)
+_TRAFFIC_COLUMNS = _HEADS + RUNGS + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +28,14 @@ class Traffic:
 
     @property
     def shares(self) -> Floats:
-        """Of all cases, those on each rung. The rest are held by the params."""
+        """Of all weight, that on each rung. The rest is held by the params."""
         shares: Floats = self.sums[:RUNGS] / (self.sums[_CASES] + 1e-12)
+        return shares
+
+    @property
+    def case_shares(self) -> Floats:
+        """The same by the number of cases, which is what reviewers and act rates go by."""
+        shares: Floats = self.sums[_HEADS:-1] / (self.sums[_HEADS:].sum() + 1e-12)
         return shares
 
     @property
@@ -99,8 +106,13 @@ class Evidence:
     def acts_heard(self, terms: Terms) -> float:
         """The share of acts whose outcome comes in time, which stand for those with none."""
         acts, right, missing, wrong, _ = self.labels.tolist()
-        errors_alone = right <= wrong / 2 and not terms.settings.silence_means_correct
+        errors_alone = right <= wrong / 2 and not terms.some_silent
         return 1.0 if errors_alone else max(1 - missing / (acts + 1e-9), 0.01)
+
+    def is_deaf(self, slices: Slices, terms: Terms) -> bool:
+        """No outcome of an act is remembered or in these slices, and silence says nothing."""
+        _, right, _, wrong, late = self.labels.tolist()
+        return not terms.some_silent and right + wrong + late < 0.01 and not slices.acts_heard
 
     def late_factor(self, terms: Terms) -> float:
         """By how much errors that come after the window raise the rate that the others show."""
@@ -124,7 +136,8 @@ class Evidence:
         span_ms = self._spans(slices, now_ms, terms)
 
         extras = [steered + others, span_ms, held * due, right, wrong, others * due]
-        rows = np.column_stack((acts + holds, *extras, counts[:, column.OTHERS_RIGHT]))
+        extras += [counts[:, column.OTHERS_RIGHT], counts[:, column.HEADS]]
+        rows = np.column_stack((acts + holds, *extras))
         # Before steering began, as in a cold start, cases had no rung whatever their score.
         rows *= (steered.cumsum() + self.traffic[0, :RUNGS].sum() > 0)[:, None]
         spans = np.array([[terms.settings.budget_period_ms / 4], [terms.settings.slice_ms]])

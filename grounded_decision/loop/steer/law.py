@@ -41,7 +41,7 @@ class Course:
 
     heard_through_ms: int
     cutoff: Cutoff
-    # In errors.
+    # In errors of the typical weight.
     balance: float
     most_kept: float
     # The budget would hold more than --max-hold-rate lets it.
@@ -50,7 +50,7 @@ class Course:
     horizon: float
     delay_ms: float
     gains: Gains
-    # By rung, the share of cases that steering can act on.
+    # By rung, the share of weight that steering can act on.
     shares: Floats
     forecast: Forecast
     evidence: Evidence
@@ -90,6 +90,9 @@ class SegmentSteering:
         )
 
     def settle(self, slices: Slices, terms: Terms) -> None:
+        slices = slices.in_units_of(terms.typical)
+        if slices.counts[:, ACTS].any() and self._evidence.is_deaf(slices, terms):
+            return
         self._evidence, seen = self._evidence.settled(slices, terms)
         self._balance = budget.balance_after(self._balance, slices, 0.0, self._evidence, terms)
         self._record.settle(slices, seen)
@@ -98,6 +101,7 @@ class SegmentSteering:
     def look(self, slices: Slices, now_ms: int, terms: Terms) -> Course:
         """`slices` are the open ones, with every outcome that had been reported by `now_ms`."""
         settled, settings = self._evidence, terms.settings
+        slices = slices.in_units_of(terms.typical)
         known_delays = settled.delays if settled.delays.any() else None
         delays = Delays.learn(known_delays, slices, now_ms, terms)
         due, delay_ms = delays.due(), delays.mean_ms
@@ -112,6 +116,9 @@ class SegmentSteering:
 
         to_come = slices.counts[:, ACTS] @ said.rates * (1 - due)
         balance = budget.balance_after(self._balance, slices, to_come, evidence, terms)
+        if settled.is_deaf(slices, terms):
+            # Silence earns nothing, and spends nothing.
+            balance = min(self._balance, 0)
         # Repaying faster than outcomes come back would overshoot.
         in_flight = evidence.usual.cases_per_ms * delay_ms
         horizon = max(budget.period_cases(evidence, terms), 4 * in_flight)
@@ -165,5 +172,5 @@ def _least_rungs(evidence: Evidence, terms: Terms) -> int:
     """The fewest that keep all holds within the reviewers' capacity."""
     if (most_held := terms.settings.max_hold_rate) is None:
         return 0
-    acted = np.append(0, evidence.latest.shares).cumsum()
+    acted = np.append(0, evidence.latest.case_shares).cumsum()
     return min(int(acted.searchsorted(1 - most_held)), terms.ceiling)

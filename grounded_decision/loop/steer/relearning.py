@@ -23,7 +23,7 @@ def due_record(
         return None
     if episode is None:
         resting = course.cutoff.rungs >= terms.ceiling and course.gains.by_rungs[terms.ceiling] > 0
-        room = course.shares[: terms.ceiling].sum() < 1 - WORTHWHILE_GAIN
+        room = course.evidence.usual.case_shares[: terms.ceiling].sum() < 1 - WORTHWHILE_GAIN
         if settings.relearn and resting and room and course.has_budget_to_spare:
             return opened(why="spare_budget")
     elif course.sample_is_stale and not (episode.running or episode.candidate):
@@ -45,7 +45,7 @@ def bearable_act_rate(segment: Segment, course: Course, terms: Terms) -> float |
     # Both now and over the last months, so that a passing storm makes no lasting change.
     forecasts = course.forecast.rates, course.forecast.stages[1]
     rungs = max(Gains.of(rates, course.shares, terms).affordable(0) for rates in forecasts)
-    return float(course.shares[:rungs].sum()) if rungs < terms.ceiling else None
+    return float(course.evidence.usual.case_shares[:rungs].sum()) if rungs < terms.ceiling else None
 
 
 def _is_repaid(segment: Segment, course: Course, terms: Terms) -> bool:
@@ -66,5 +66,5 @@ def _is_repaid(segment: Segment, course: Course, terms: Terms) -> bool:
 
 def _holds_get_outcomes(course: Course, terms: Terms) -> bool:
     evidence = course.evidence
-    enough = evidence.usual.all_holds_right > evidence.acts_heard(terms) / 4
+    enough = evidence.usual.all_holds_right > evidence.acts_heard(terms) * terms.holds_audited / 4
     return enough and not evidence.doubts_holds

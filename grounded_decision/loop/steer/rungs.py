@@ -57,13 +57,13 @@ class Ladder:
         return edge if beyond and (edge := min(edge, self.tested)) > self.certified else None
 
 
-def ladders_of(control: ControlState) -> dict[str, Ladder]:
-    """For the segments that are steered: none under --steer off, and none that is uncertified."""
-    policy = control.policy
-    if policy is None or control.settings is None or control.settings.steer == "off":
+def ladders_of(control: ControlState) -> dict[str, dict[str, Ladder]]:
+    """By segment and model: none under --steer off, and none for params that are uncertified."""
+    if control.models is None or control.settings is None or control.settings.steer == "off":
         return {}
-    return {
-        name: Ladder.of(control.segments[name].ranked_by or learned, learned)
-        for name, learned in policy.segments.items()
-        if learned.certified
-    }
+    ladders: dict[str, dict[str, Ladder]] = {}
+    for model, name, learned in control.models.certificates:
+        if learned.certified:
+            ranked_by = control.segments[name].ranked_by.get(model, learned)
+            ladders.setdefault(name, {})[model] = Ladder.of(ranked_by, learned)
+    return ladders

@@ -14,6 +14,7 @@ from grounded_decision.loop.records.counts import (
     COUNTED_KINDS,
     DELAY_BINS,
     DELAYS_AT,
+    HEADS_AT,
     LATE_ERRORS_AT,
     LATEST_MS,
     NO_RUNG,
@@ -30,13 +31,16 @@ DELAYS = slice(4 * RUNGS, 4 * RUNGS + DELAY_BINS)
 # Of those cases, over all rungs. An act whose silence means correct is neither right nor missing.
 ACTS_RIGHT, ACTS_MISSING, HOLDS_RIGHT, LATE_ERRORS = range(DELAYS.stop, DELAYS.stop + 4)
 # Cases that the params hold, and those of them that have an outcome.
-OTHER_HOLDS, OTHERS_RIGHT, _UNREAD, COLUMNS = range(LATE_ERRORS + 1, LATE_ERRORS + 5)
+OTHER_HOLDS, OTHERS_RIGHT, _UNREAD = range(LATE_ERRORS + 1, LATE_ERRORS + 4)
+# All of the above are weights. These are numbers of cases: by rung, and then those with none.
+COLUMNS = _UNREAD + RUNGS + 2
+HEADS = slice(_UNREAD + 1, COLUMNS)
 
 
 def _columns_of_cells() -> Ints:
     """Each of the join's cells adds to a column for its case, and to one for its outcome."""
     columns = np.full((2, CELLS), _UNREAD)
-    case, outcome = (row[:DELAYS_AT].reshape(-1, COUNTED_KINDS, len(Label)) for row in columns)
+    case, outcome = (row[:HEADS_AT].reshape(-1, COUNTED_KINDS, len(Label)) for row in columns)
     rungs, acted = np.arange(RUNGS), slice(Kind.ACTED, None)
     case[rungs, acted] = ACTS.start + rungs[:, None, None]
     case[rungs, Kind.HELD] = HOLDS.start + rungs[:, None]
@@ -47,6 +51,7 @@ def _columns_of_cells() -> Ints:
     outcome[rungs, Kind.ACTED, Label.MISSING] = ACTS_MISSING
     outcome[rungs, Kind.HELD, Label.RIGHT] = HOLDS_RIGHT
     outcome[NO_RUNG, Kind.HELD, Label.RIGHT] = OTHERS_RIGHT
+    columns[0, HEADS_AT:DELAYS_AT] = np.arange(HEADS.start, HEADS.stop)
     columns[0, DELAYS_AT:LATE_ERRORS_AT] = np.arange(DELAYS.start, DELAYS.stop)
     columns[0, LATE_ERRORS_AT] = LATE_ERRORS
     return columns
@@ -71,6 +76,20 @@ class Slices:
         at = self.end_ms.searchsorted(through_ms, side="right")
         ends, counts = self.end_ms, self.counts
         return Slices(ends[:at], counts[:at]), Slices(ends[at:], counts[at:])
+
+    def in_units_of(self, typical: float) -> "Slices":
+        """Weights as so many typical cases, which chance moves as it does a count of cases."""
+        if typical == 1:
+            return self
+        return Slices(
+            self.end_ms, self.counts / np.where(np.arange(COLUMNS) < HEADS.start, typical, 1)
+        )
+
+    @property
+    def acts_heard(self) -> float:
+        return float(
+            self.counts[:, ACT_ERRORS].sum() + self.counts[:, [ACTS_RIGHT, LATE_ERRORS]].sum()
+        )
 
     def plus(self, changes: list[tuple[int, int, bytes]]) -> "Slices":
         """Each change is the end of a slice, a sign, and the cells to add with that sign."""

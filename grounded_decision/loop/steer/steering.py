@@ -36,7 +36,7 @@ class Steering:
         self._open = OpenSlices()
         self._followed: int | None = None
         # These have the segments that are steered: none under --steer off, and none uncertified.
-        self._ladders: dict[str, Ladder] = {}
+        self._ladders: dict[str, dict[str, Ladder]] = {}
         self._terms: dict[str, Terms] = {}
         self._courses: dict[str, Course] = {}
         self._looked_at_ms = 0
@@ -71,9 +71,11 @@ class Steering:
     def cutoffs(self) -> dict[str, Cutoff]:
         return {name: course.cutoff for name, course in self._courses.items()}
 
-    def status(self, name: str) -> SteeringStatus | None:
-        course = self._courses.get(name)
-        return SteeringStatus.of(course, self._ladders[name]) if course else None
+    def status(self, control: ControlState, name: str) -> SteeringStatus | None:
+        if (course := self._courses.get(name)) is None or name not in control.segments:
+            return None
+        scale = control.scale_of(name)
+        return SteeringStatus.of(course, self._ladders[name], self._terms[name], scale)
 
     def due_record(self, control: ControlState, segment: Segment, now_ms: int) -> AnyRecord | None:
         if (course := self._courses.get(segment.name)) is None:
@@ -97,7 +99,7 @@ class Steering:
     def _follow(self, control: ControlState) -> None:
         self._followed, self._ladders = control.offset, ladders_of(control)
         self._follow_segments(control)
-        terms = {name: Terms.of(control, name, ladder) for name, ladder in self._ladders.items()}
+        terms = {name: Terms.of(control, name, each) for name, each in self._ladders.items()}
         # A course stands only while its terms and its episode do.
         self._courses = {n: c for n, c in self._courses.items() if terms.get(n) == self._terms[n]}
         self._terms = terms
@@ -109,8 +111,10 @@ class Steering:
 
     def _follow_segments(self, control: ControlState) -> None:
         """A segment that goes leaves its debt for a rollback, and its forecast to any that come."""
-        field = control.policy.segment_by if control.policy else None
-        keys, guess = {name: f"{field or ''}={name}" for name in control.segments}, Evidence()
+        field = ",".join(control.models.newest.divided_by) if control.models else ""
+        # A budget is in the segment's scale, which lasts as long as its layouts do.
+        scale = f"weighed since {control.layouts.since} " if control.weight_by else ""
+        keys, guess = {name: f"{scale}{field}={name}" for name in control.segments}, Evidence()
         gone = [name for name, key in self._keys.items() if keys.get(name) != key]
         # The most cautious comes last.
         for name in sorted(gone, key=lambda name: -self.cutoffs.get(name, Cutoff()).rungs):

@@ -72,7 +72,7 @@ def test_a_cold_start_on_a_single_case_still_gives_a_report(tmp_path):
     [
         (TIMING, "--max-risk"),
         (["--params", "plain.json", "--outcome-window", "1d"], "--outcome-delay"),
-        (["--params", "plain.json", *TIMING, "--max-risk", "0.01"], "learned for a risk of 0.05"),
+        (["--params", "plain.json", *TIMING, "--max-risk", "0.01"], "learned for a risk of 5%"),
         (["--params", "plain.json", *TIMING, "--relearn", "off", "--relearn-every", "1d"], "off"),
         (["--params", "plain.json", *TIMING, "--report", "history.jsonl"], "overwrite"),
     ],

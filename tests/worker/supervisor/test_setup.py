@@ -38,7 +38,7 @@ def test_a_restart_with_a_lower_max_risk_never_acts_on_the_params_in_force(deplo
     deployment.send(deployment.names.evidence, [evidence("a")])
     for roles in ("decide,monitor", "decide"):
         worker = deployment.worker(*with_params, "--max-risk", "1%", "--role", roles)
-        assert "learned for a risk of 0.05, above --max-risk 0.01" in worker.refusal()
+        assert "learned for a risk of 5%, above --max-risk 1%" in worker.refusal()
     assert deployment.decisions() == []
 
 

@@ -16,7 +16,7 @@ def compare(log, scores, batch, **fields):
     for start in range(0, len(cases), batch):
         part = cases.take(slice(start, start + batch))
         decided = decider.decide(part, log.now_ms)
-        sign.note(log.state.policy, part, decided.entries.rows["segment"], decided.reasons)
+        sign.note(log.state.models, part, decided.certificates, decided.reasons)
     counts = sign.take_counts()
     assert not sign.take_counts()
     return counts

@@ -47,7 +47,7 @@ def test_tightening_holds_exactly_the_scores_above_each_segments_cut_off():
         for name, ladder in ladders.items():
             rows = (name == COUNTRIES) & (own == 0)
             counted_on = decided.entries.rows["rung"][rows]
-            assert (counted_on == ladder.edges.searchsorted(SCORES[rows])).all()
+            assert (counted_on == ladder[""].edges.searchsorted(SCORES[rows])).all()
             assert ((decided.reasons[rows] == 0) == (counted_on < cutoffs[name].rungs)).all()
     assert (decided.entries.rows["rung"][own != 0] == NO_RUNG).all()
 

@@ -6,7 +6,14 @@ import pytest
 
 from grounded_decision.loop.join import MemoryStore, archive
 from grounded_decision.loop.join.partition import stored_offset
-from grounded_decision.loop.records.counts import COUNTED_KINDS, DELAYS_AT, NO_RUNG
+from grounded_decision.loop.records.counts import (
+    COUNTED_KINDS,
+    DELAYS_AT,
+    HEADS_AT,
+    NO_RUNG,
+    Kind,
+    Label,
+)
 from grounded_decision.loop.records.ledger import Life
 from tests.support.joining import (
     START_MS,
@@ -28,6 +35,11 @@ def model(decided, reported):
         if case_id in cases:
             cases[case_id] = (cases[case_id][0], int(correct))
     return cases
+
+
+def weight_of(case_id, acted):
+    """A case that is sent again may weigh otherwise."""
+    return 1_000_003 * int(case_id[1:]) + acted
 
 
 def traffic(rng, cases=300, span_ms=6 * WINDOW_MS):
@@ -66,6 +78,7 @@ def write_ledger(rng, evidence, results):
                     acted,
                     activation=now // 7000,
                     segment=[rng.randrange(-1, 3) for _ in ids],
+                    parts=list(map(weight_of, ids, acted)),
                     rung=[rng.randrange(3) for _ in ids],
                 )
             elif due:
@@ -115,8 +128,13 @@ def test_counts_and_settled_cases_equal_the_models(seed, monkeypatch):
         "errors": sum(case == (True, 0) for case in expected.values()),
         "outcomes": sum(correct >= 0 for _, correct in expected.values()),
     }
-    by_rung = sum(driven.slices.values())[:DELAYS_AT].reshape(NO_RUNG + 1, COUNTED_KINDS, -1)
-    assert (by_rung.sum(axis=0) == sum(driven.counts.values())[:COUNTED_KINDS]).all()
+    cells, weights = sum(driven.slices.values()), sum(driven.weights.values())
+    assert weights.sum() == sum(weight_of(each, acted) for each, (acted, _) in expected.items())
+    wrong = [each for each, case in expected.items() if case == (True, 0)]
+    assert weights[Kind.ACTED, Label.WRONG] == sum(weight_of(each, True) for each in wrong)
+    by_rung = cells[:HEADS_AT].reshape(NO_RUNG + 1, COUNTED_KINDS, -1)
+    assert (by_rung.sum(axis=0) == weights[:COUNTED_KINDS]).all()
+    assert cells[HEADS_AT:DELAYS_AT].sum() == len(expected)
     assert min(cells.min() for cells in driven.slices.values()) == 0
     assert driven.progress.late_outcomes == 0
     assert driven.progress.unmatched_outcomes <= len(

@@ -11,7 +11,7 @@ from grounded_decision.loop.records.control import Alarm, EpisodeOpened, Relearn
 from grounded_decision.loop.records.counts import UNSEEN_SEGMENT, Kind, Progress
 from grounded_decision.loop.records.settings import DAY_MS, SECOND_MS
 from tests.support.control_log import START_MS, ControlLog, policy
-from tests.support.streams import Watched, counts
+from tests.support.streams import Watched, add_counts, counts
 
 FIXTURE = Path(__file__).parents[3] / "fixtures" / "format-1" / "monitor-snapshot.bin"
 
@@ -95,7 +95,7 @@ def test_false_act_rate_counts_holds_and_thin_labels_do_not_blind_it():
         watched = Watched(policy(measure="false_act_rate"))
         cohort = watched.cohorts(3)
         rows = counts(cohort, 1, right=500 - wrong, wrong=wrong, missing=1500)
-        rows["cases"] += counts(cohort, 1, kind=Kind.HELD, missing=2000)["cases"]
+        add_counts(rows, counts(cohort, 1, kind=Kind.HELD, missing=2000))
         watched.monitor.update(0, rows, Progress(int(cohort[-1])))
         assert len(watched.monitor.step(watched.control, START_MS)) == alarms
         assert watched.segment.observed == wrong / 1000
@@ -107,7 +107,7 @@ def one_case_a_cohort(false_act_rate, coverage, batches=1, **settings):
     acted, wrong, known = rng.random((3, 20_000)) < [[0.5], [2 * false_act_rate], [coverage]]
     cases = {"right": acted & known & ~wrong, "wrong": acted & known & wrong}
     rows = counts(watched.cohorts(20_000), 1, missing=acted & ~known, **cases)
-    rows["cases"] += counts(rows["cohort"], 1, kind=Kind.HELD, missing=~acted)["cases"]
+    add_counts(rows, counts(rows["cohort"], 1, kind=Kind.HELD, missing=~acted))
     for batch in np.array_split(rows, batches):
         now_ms = watched.log.now_ms = int(batch["cohort"][-1]) + DAY_MS
         watched.monitor.update(0, batch, Progress(now_ms - DAY_MS, now_ms, now_ms))
@@ -250,7 +250,7 @@ def test_a_snapshot_fits_one_message_at_the_limits():
     watched = Watched(policy(*map(str, range(64))), window=10**7)
     cohort = watched.cohorts(600).repeat(64)
     rows = counts(cohort, 1, np.arange(len(cohort)) % 64)
-    rows["cases"] = rng.integers(0, 6000, rows["cases"].shape)
+    rows["cases"] = rows["weights"] = rng.integers(0, 6000, rows["cases"].shape)
     watched.monitor.update(0, rows, Progress(int(cohort[-1])))
     watched.monitor.step(watched.control, START_MS)
     assert len(watched.monitor.snapshot()) < 900_000

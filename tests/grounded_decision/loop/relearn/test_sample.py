@@ -27,7 +27,7 @@ ATTEMPT = Attempt(
     settings=SETTINGS,
     target=RiskTarget(0.05),
     cluster_by=None,
-    incumbent=None,
+    incumbents={},
 )
 
 

@@ -52,9 +52,9 @@ def test_only_the_last_attempt_that_is_due_starts_and_the_levels_sum_to_under_de
     watched.settle(kind=Kind.HELD, right=476)
     (attempt,) = watched.monitor.due_attempts(watched.control)
     assert (attempt.number, attempt.size) == (3, 781)
-    assert float(attempt.level) == pytest.approx(0.05 / 2 / 12)
+    assert float(attempt.level(attempt.target)) == pytest.approx(0.05 / 2 / 12)
     every = [msgspec.structs.replace(attempt, number=k + 1) for k in range(len(SAMPLE_SIZES))]
-    assert sum(a.level for a in every) < 0.05 / 2
+    assert sum(a.level(a.target) for a in every) < 0.05 / 2
     assert (len({a.seed for a in every}), every[-1].size) == (len(every), 10**6)
 
 
