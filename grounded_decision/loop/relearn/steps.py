@@ -84,6 +84,7 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
             cluster_by=attempt.cluster_by,
             segment_count=attempt.segment_count,
             prior=sample.prior,
+            weights=incumbent.weights if incumbent else None,
         )
     except UserError as error:
         return msgspec.structs.replace(ended, detail=f"{str(error).rstrip('.')}.")
