@@ -172,7 +172,8 @@ def _in_weight(learned: LearnedParameters, errors: float, trials: float) -> str:
 
 
 def _cap(learned: LearnedParameters) -> list[str]:
-    if not (weights := learned.weights) or weights.cap is None or not (cases := _cases(learned)):
+    weights, cases = learned.weights, _cases(learned)
+    if not (weights and weights.cap and cases and (learned.certified or weights.cap_was_given)):
         return []
     over, share = weights.over_cap
     return [

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from grounded_decision.policy.params import LearnedParameters, LearningStatus, SplitReport
     from grounded_decision.policy.policy import Policy
     from grounded_decision.policy.target import Procedure, RiskMeasure, RiskTarget
+    from grounded_decision.policy.weights import Weights
 
 __all__ = [
     "CLASSIC",
@@ -51,6 +52,7 @@ __all__ = [
     "RiskMonitor",
     "RiskTarget",
     "SplitReport",
+    "Weights",
     "binomial_cdf",
     "case_arrays",
     "dataset_fingerprint",
@@ -73,6 +75,7 @@ __all__ = [
 _MODULES = (
     "learn.statistics",
     "policy.target",
+    "policy.weights",
     "policy.grid",
     "policy.params",
     "policy.policy",

@@ -23,6 +23,7 @@ from grounded_decision.learn.recipe import WIDE, Recipe, as_recipe
 from grounded_decision.learn.run import LearningRun
 from grounded_decision.learn.split import check_seed
 from grounded_decision.learn.statistics import minimum_trials_to_certify
+from grounded_decision.policy.checks import is_weight
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.params_format import MAX_WRITTEN_BYTES
 from grounded_decision.policy.policy import ACTION, Policy
@@ -56,14 +57,12 @@ def policy_run(
 ) -> PolicyRun:
     """`learn_policy`, with every segment's tests."""
     check_known_when_decided((segment_by, cluster_by))
-    check_weight_field(weight_by)
-    if weight_cap is not None and weight_by is None:
-        raise UserError("a weight cap needs a field to weigh by (--weight-by)")
-    given = None if weight_cap is None else float(weight_cap)
-    weights = Weights(weight_by, given, given is not None) if weight_by else None
+    recipe = as_recipe(recipe)
+    weights = _weights_asked_for(weight_by, weight_cap, recipe)
     history, model, notes = of_model(as_history(history, weight_by), model)
-    history, recipe = history_to_learn_from(history, weight_by), as_recipe(recipe)
-    if weight_by and not (history.cases.weights(weight_by) > 0).any():
+    history = history_to_learn_from(history, weight_by)
+    values = history.cases.weights(weight_by)
+    if not (is_weight(values) & (values > 0)).any():
         raise UserError(f"cannot weigh by {weight_by!r}: no case has a value above 0")
     if cluster_by is not None:
         field_values(history, cluster_by, "cluster")
@@ -190,6 +189,17 @@ def learn_segment(
     return _segment_run(
         history, target, WIDE, level, seed, cluster_by, segment_count, prior, weights=weights
     ).learned
+
+
+def _weights_asked_for(by: str | None, cap: float | None, recipe: Recipe) -> Weights | None:
+    if by is None:
+        if cap is not None:
+            raise UserError("a weight cap needs a field to weigh by (--weight-by)")
+        return None
+    check_weight_field(by)
+    if not recipe.calibration_fraction:
+        raise UserError("weights need a calibration part, on which their test is planned")
+    return Weights(by) if cap is None else Weights(by, float(cap), cap_was_given=True)
 
 
 def _first_of_each_id(history: History, prior: History | None) -> tuple[History, History | None]:

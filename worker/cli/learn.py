@@ -79,9 +79,11 @@ def learn(
     seed
         Fixes the split. Trying seeds until one certifies voids the guarantee.
     """
+    from grounded_decision.gate import invalid_evidence
     from grounded_decision.history import read_history
     from grounded_decision.learn.recipe import as_recipe
     from grounded_decision.learn.segments import policy_run
+    from grounded_decision.policy.checks import is_weight
 
     target = (
         {action: RiskTarget(share, confidence, measure) for action, share in max_risk.items()}
@@ -91,17 +93,24 @@ def learn(
     steps = replace(as_recipe(recipe), procedure=procedure, decision_lines=decision_lines)
     _check_outputs(history, [output, report] if report else [output])
     with activity(f"Reading {history}") as doing:
-        cases = read_history(
+        read = partial(
+            read_history,
             history,
             columns=columns,
             fields=[field for field in (segment_by, cluster_by) if field],
             optional_fields=[] if model is None else [MODEL],
-            weight_by=weight_by,
             actions=actions or (),
             encoding=encoding,
             times="if readable",
             progress=lambda rows: doing(f"Reading {history}: {rows:,} cases"),
         )
+        # A refund or a blank amount is an ordinary row, which is held and counted.
+        cases = read(weight_by=weight_by, invalid_evidence="keep" if weight_by else "refuse")
+        if (
+            weight_by
+            and is_weight(cases.cases.weights(weight_by)[invalid_evidence(cases.cases)]).any()
+        ):
+            read()  # Any other fault is refused, with its line.
         doing(f"Testing settings on {len(cases):,} cases")
         learn_for = partial(
             policy_run,

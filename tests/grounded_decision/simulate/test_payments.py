@@ -72,3 +72,21 @@ def test_the_drift_breaks_old_params_and_can_be_relearned():
 def test_bad_options_are_refused(options):
     with pytest.raises(UserError):
         simulate(**{"cases": 10} | options)
+
+
+def test_fraud_can_grow_in_size_and_in_nothing_else():
+    steady, grown = simulate(20_000), simulate(20_000, drift_at=0.5, fraud_size=3)
+    before, after = (history.cases.weights("amount") for history in (steady, grown))
+    assert (before.round(2) == before).all()
+    assert (np.median(before), np.log(before).std()) == pytest.approx((40, 1), rel=0.03)
+    fraud = steady.cases.actions.isin(["block"]) == steady.action_was_correct
+    changed = fraud & (np.arange(20_000) >= 10_000)
+    assert after == pytest.approx(np.where(changed, 3, 1) * before, abs=0.021)
+    assert (grown.action_was_correct == steady.action_was_correct).all()
+    assert np.array_equal(grown.cases.evidence, steady.cases.evidence, equal_nan=True)
+
+
+@pytest.mark.parametrize(("drift_at", "size"), [(None, 3), (0.5, 0), (0.5, float("nan"))])
+def test_a_size_of_fraud_needs_a_start_and_must_be_positive(drift_at, size):
+    with pytest.raises(UserError, match="size"):
+        simulate(10, drift_at=drift_at, fraud_size=size)

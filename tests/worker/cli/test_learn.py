@@ -1,3 +1,4 @@
+import html
 from dataclasses import replace
 from pathlib import Path
 
@@ -159,3 +160,45 @@ def test_what_is_learned_after_a_decision_cannot_be_part_of_it(cli, options):
     status, _, err = cli(f"learn h.csv --max-risk 5% {options}")
     assert status == 1
     assert "is not known when a case is decided" in err
+
+
+def test_a_promise_in_money_for_each_action_and_one_model(cli):
+    header, *rows = Path("h.csv").read_text().splitlines()
+    rows = [f"{row},{'2.0' if place < 2500 else '1'}" for place, row in enumerate(rows)]
+    Path("h.csv").write_text("\n".join([f"{header},model", *rows]))
+    options = "--max-risk allow=500bp,block=60% --weight-by amount --weight-cap 300 --model 2"
+    status, out, _ = cli(f"learn h.csv {options} --report r.html")
+    targets = {"allow": RiskTarget(0.05), "block": RiskTarget(0.6)}
+    history = simulate(3000, seed=4).take(slice(2500))
+    expected = learn_policy(history, targets, weight_by="amount", weight_cap=300, model="2")
+    assert (status, Path("params.json").read_bytes()) == (0, expected.to_json())
+    page = html.unescape(Path("r.html").read_text())
+    for text in (
+        "Certified for model '2'",
+        "at most 5% of the 'amount' of automatic 'allow' actions",
+        "at most 60% of the 'amount' of automatic 'block' actions",
+        "'amount' is above 300 (as given) is held",
+        "Left out: 500 of 3,000 cases",
+    ):
+        assert text in out
+        assert text in page
+    assert "Heavier than the cap" in page
+    assert "block=50%" in page
+
+
+def test_rows_with_no_usable_weight_are_counted_and_other_faults_still_refused(cli):
+    header, *rows = (line.split(",") for line in Path("h.csv").read_text().splitlines())
+
+    def learn(**changes):
+        for name, (row, value) in changes.items():
+            rows[row][header.index(name)] = value
+        Path("h.csv").write_text("\n".join(map(",".join, [header, *rows])))
+        return cli("learn h.csv --max-risk 5% --weight-by amount")
+
+    learn(amount=(3, "-12.50"))
+    status, out, _ = learn(amount=(7, ""))
+    assert status == 0
+    assert "2 of 3,000 cases have a negative 'amount' or none" in out
+    status, _, err = learn(support=(20, "7"))
+    assert status == 1
+    assert "line 22: support is '7'" in err
