@@ -1,5 +1,7 @@
 """A control log in memory, and small params to put in it."""
 
+from dataclasses import replace
+
 import msgspec
 
 from grounded_decision.loop.control import fold
@@ -8,6 +10,7 @@ from grounded_decision.loop.records.control import Configure, Publish, encode_re
 from grounded_decision.loop.records.settings import DAY_MS, Settings
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.weights import Weights
 
 START_MS = 20_000 * DAY_MS
 
@@ -52,6 +55,25 @@ def policy(*segments, **options):
     if not segments:
         return Policy.of(learned(**options))
     return Policy({name: learned(**options) for name in segments}, "country")
+
+
+def changed(params, **fields):
+    segments = {name: replace(each, **fields) for name, each in params.segments.items()}
+    return Policy(segments, params.segment_by)
+
+
+def weighted(*segments, cap=1000.0, typical=100.0, **options):
+    weights = Weights("amount", float(cap), False, float(typical), (50_000.0, 500.0))
+    return changed(policy(*segments, **options), weights=weights)
+
+
+def by_action(**max_risks):
+    segments = {}
+    for action, max_risk in max_risks.items():
+        own = learned(max_risk=max_risk)
+        scores = {action: own.calibration_scores["allow"]}
+        segments[action] = replace(own, action=action, calibration_scores=scores)
+    return Policy(segments, "proposed_action")
 
 
 class ControlLog:

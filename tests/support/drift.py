@@ -52,8 +52,10 @@ class Stream:
         )
 
     def rates(self, acted):
-        """The act rate, and the true error rate as a multiple of the target."""
-        return acted.mean(), self.wrong[acted].sum() / max(acted.sum(), 1) / self.target
+        """The act rate, and the true error rate as a multiple of the target. It is by weight
+        wherever the cases have one, whether or not the params know."""
+        weights = acted * self.history.cases.weights(next(iter(self.history.cases.numbers), None))
+        return acted.mean(), weights @ self.wrong / max(weights.sum(), 1) / self.target
 
     def replay_with_lax_reviewers(self, steps=None, seed=0, share=0.5):
         """Reviewers call this share of the wrong cases that are held right. Acts tell the truth."""
@@ -130,7 +132,7 @@ class Drift:
         scores = rng.random(len(days))
         wrong = rng.random(len(days)) < self.chance(scores, days) * self.target / 0.05
         delays_ms = self.delays(rng, len(days)) * DAY_MS
-        history = _history(scores, wrong, START_MS + days * DAY_MS, delays_ms)
+        history = history_of(scores, wrong, START_MS + days * DAY_MS, delays_ms)
         return Stream(self.policy(seed), history, wrong, self.window * DAY_MS)
 
 
@@ -138,7 +140,7 @@ class Drift:
 def _learned(target, seed):
     rng, scale = np.random.default_rng(seed), target / 0.05
     scores = rng.random(round(20_000 / scale))
-    past = _history(scores, rng.random(len(scores)) < scale * usual_chance(scores))
+    past = history_of(scores, rng.random(len(scores)) < scale * usual_chance(scores))
     return learn_policy(past, RiskTarget(target, 0.95), seed=seed)
 
 
@@ -153,14 +155,16 @@ DRIFTS = {
 }
 
 
-def real(name, seed=0, graph_evidence=False):
+def real(name, seed=0, graph_evidence=False, weight_by=None):
     """Params from the start of a real history, and outcomes 23 hours late."""
     rows, learned_from, target = _real(name)
-    extra = {c: rows[c].to_numpy() for c in rows.columns[3:]} if graph_evidence else {}
+    extra = {c: rows[c].to_numpy() for c in rows.columns[3:] if graph_evidence or c == weight_by}
     times, scores, wrong = (rows[column].to_numpy() for column in rows.columns[:3])
-    history = _history(scores, wrong, times, DAY_MS * 23 / 24, **extra)
+    history = history_of(scores, wrong, times, DAY_MS * 23 / 24, weight_by, **extra)
     past, later = slice(learned_from), slice(learned_from, None)
-    policy = learn_policy(history.take(past), RiskTarget(target, 0.95), seed=seed)
+    policy = learn_policy(
+        history.take(past), RiskTarget(target, 0.95), seed=seed, weight_by=weight_by
+    )
     return Stream(policy, history.take(later), wrong[later], DAY_MS)
 
 
@@ -169,7 +173,7 @@ def _real(name):
     if name == "flights":
         rows = pl.read_parquet(SHARED_HISTORIES / "flights.parquet")
         return (
-            rows.select(pl.col("scheduled_at").dt.epoch("ms"), "p_late", "was_late"),
+            rows.select(pl.col("scheduled_at").dt.epoch("ms"), "p_late", "was_late", "miles"),
             30_000,
             0.08,
         )
@@ -179,9 +183,10 @@ def _real(name):
     return rows.select(time, "label_score", ~pl.col("action_was_correct"), *others), 3000, 0.05
 
 
-def _history(scores, wrong, times_ms=None, delay_ms=0, **columns):
+def history_of(scores, wrong, times_ms=None, delay_ms=0, weight_by=None, **columns):
     table = {"proposed_action": "allow", "label_score": scores, "action_was_correct": ~wrong}
-    history = history_from_columns({"case_id": np.arange(len(scores)), **table, **columns})
+    table |= {"case_id": np.arange(len(scores)), **columns}
+    history = history_from_columns(table, fields={"model"} & table.keys(), weight_by=weight_by)
     if times_ms is None:
         return history
     times_ms = times_ms.astype(np.int64)
