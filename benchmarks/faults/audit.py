@@ -5,6 +5,7 @@ import json
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 import confluent_kafka
 import msgspec
@@ -19,7 +20,8 @@ class Audit:
     # By kind of record: how many are due, how many of those are missing, and how many are extra.
     records: dict[str, tuple[int, int, int]] = field(default_factory=dict)
     # By total: from the topics, and from the monitor.
-    totals: dict[str, tuple[int, int]] = field(default_factory=dict)
+    totals: dict[str, tuple[int | Decimal, int | Decimal]] = field(default_factory=dict)
+    models_acted_for: set[str] = field(default_factory=set)
 
     @property
     def faults(self):
@@ -104,13 +106,16 @@ def audit(deployment, status):
 def _audit(deployment, status):
     names, result = deployment.names, Audit()
     bad, due, found = Counter(), Counter(), Counter()
+    weighed, payments = status.get("weight_by") is not None, {}
 
     for message in deployment.stream(names.evidence):
         event = _object(message)
         if "case_id" in event:
             due[message.partition(), event["case_id"]] += 1
-        if "case_id" not in event or not 0 <= event["evidence"].get("label_score", -1) <= 1:
+        if not _is_good(event, weighed):
             bad[names.evidence, message.partition(), message.offset()] += 1
+        elif weighed:
+            payments[event["case_id"]] = round(event["amount"] * 100), event["model"]
 
     # A case counts once: under its first act if it has one, else under its first hold.
     counted, decode = {}, msgspec.json.Decoder(_Decision).decode
@@ -148,7 +153,18 @@ def _audit(deployment, status):
         "unmatched_outcomes": 0,
     }
     result.totals = {name: (total, status[name]) for name, total in totals.items()}
+    if weighed:
+        result.models_acted_for = {payments[case_id][1] for case_id in acts}
+        for name, cases in (("acts_weight", acts), ("errors_weight", filter(wrong.get, acts))):
+            cents = sum(payments[case_id][0] for case_id in cases)
+            result.totals[name] = Decimal(cents).scaleb(-2), Decimal(repr(status[name]))
     return result
+
+
+def _is_good(event, weighed):
+    amount = event.get("amount") if weighed else 1
+    has_amount = isinstance(amount, int | float) and amount >= 0
+    return "case_id" in event and has_amount and 0 <= event["evidence"].get("label_score", -1) <= 1
 
 
 def _compare_settled(deployment, result, counted, wrong, through_ms):

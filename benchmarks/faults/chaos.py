@@ -19,7 +19,7 @@ from benchmarks.faults.harness import (
     print_table,
     progress,
 )
-from benchmarks.faults.traffic import BAD, Feed, Pool
+from benchmarks.faults.traffic import BAD, Feed, PoolOfPayments
 from benchmarks.faults.watcher import Watcher
 from benchmarks.faults.workers import FREEZE_S, PARTITIONS, SLOW_S, Workers
 from tests.support.deployment import Deployment
@@ -99,11 +99,12 @@ def plan(faults, seed):
 
 
 def run(broker, link, deployment, steps, *, cases, rate, window, seed, guarantee="exactly-once"):
-    pool, chance, resumed_s = Pool(), random.Random(seed), defaultdict(list)
-    params = deployment.directory / "params.json"
-    pool.policy.save(params)
+    pool, chance, resumed_s = PoolOfPayments(), random.Random(seed), defaultdict(list)
     # Outcomes are revised here, so an error counts only once it has settled.
-    options = ["--params", params, "--guarantee", guarantee, "--errors-may-reverse"]
+    options = ["--guarantee", guarantee, "--errors-may-reverse"]
+    for policy in pool.policies:
+        policy.save(params := deployment.directory / f"{policy.model}.json")
+        options += ["--params", params]
     workers = Workers(broker, link, deployment, options, window)
     _wait(workers, workers.is_ready, "get ready")
     workers.clean_up_eagerly()
@@ -164,6 +165,8 @@ def run(broker, link, deployment, steps, *, cases, rate, window, seed, guarantee
     logged = [record["settings"] for record in deployment.control_records() if "settings" in record]
     if any(settings != logged[0] for settings in logged):
         workers.misbehaviour.append("A refused start changed the options.")
+    if len(result.audit.models_acted_for) != len(pool.policies):
+        workers.misbehaviour.append("Not every model's cases were acted on.")
     if result.audit.totals["cases"][0] < feed.cases:
         workers.misbehaviour.append(f"Fewer cases were decided than the {feed.cases:,} sent.")
     return result

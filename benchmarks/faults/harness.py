@@ -8,6 +8,7 @@ import signal
 import sys
 import tempfile
 import time
+from decimal import Decimal
 from pathlib import Path
 
 from tests.support.broker import KAFKA_VERSION, QUICK_JVM, LocalBroker
@@ -63,7 +64,7 @@ def topic_bytes(broker, topic):
 def print_table(columns, rows):
     print()
     for cells in (columns, ["---"] * len(columns), *rows):
-        shown = (f"{cell:,}" if isinstance(cell, int) else cell for cell in cells)
+        shown = (f"{cell:,}" if isinstance(cell, int | Decimal) else cell for cell in cells)
         print("| " + " | ".join(shown) + " |", flush=True)
 
 

@@ -4,9 +4,12 @@ import random
 import threading
 import time
 from collections import defaultdict, deque
+from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import repeat
 
 import msgspec
+import numpy as np
 
 from grounded_decision.events import evidence_of
 from grounded_decision.learn import RiskTarget
@@ -45,17 +48,14 @@ _OUTCOME = b'{"case_id":"%b","action_was_correct":%b,"timestamp":"2020-01-01T00:
 class Pool:
     """Simulated cases to draw from, and params learned from others like them."""
 
+    bad_evidence = _BAD_EVIDENCE
+
     def __init__(self):
         history = simulate(LEARNING_CASES + POOL_CASES)
         self.policy = learn_policy(history.take(slice(LEARNING_CASES)), RiskTarget(0.05))
         rest = history.take(slice(LEARNING_CASES, None))
         self._correct = rest.action_was_correct.astype(bool).tolist()
-        self._templates = [
-            msgspec.json.encode({"case_id": "%b", "proposed_action": action, "evidence": evidence})
-            for action, evidence in zip(
-                rest.cases.actions.tolist(), evidence_of(rest.cases), strict=True
-            )
-        ]
+        self._templates = _templates(rest.cases)
 
     @staticmethod
     def case_id(number):
@@ -68,6 +68,47 @@ class Pool:
     def outcome(self, number, flipped=False, version=5):
         correct = self._correct[number % POOL_CASES] != flipped
         return _OUTCOME % (self.case_id(number), b"true" if correct else b"false", version)
+
+
+class PoolOfPayments(Pool):
+    """Each case has an amount and comes from one of two models, whose scores differ in scale."""
+
+    bad_evidence = (
+        *(each and each.replace(b'{"', b'{"model":"v1","amount":5,"', 1) for each in _BAD_EVIDENCE),
+        *(
+            b'{"case_id":"%%b","model":"v2","amount":%b,"proposed_action":"allow",'
+            b'"evidence":{"label_score":0.01}}' % amount
+            for amount in (b"null", b"-5", b'"much"')
+        ),
+    )
+
+    def __init__(self):
+        learning = 4 * LEARNING_CASES
+        history, rng = simulate(learning + POOL_CASES), np.random.default_rng(0)
+        numbers = {"amount": rng.lognormal(3.5, 0.8, len(history)).round(2)}
+        self._correct = history.action_was_correct[learning:].astype(bool).tolist()
+        self.policies, by_model = [], []
+        for model, power in (("v1", 1), ("v2", 0.5)):
+            evidence = history.cases.evidence.copy()
+            evidence[0] **= power
+            cases = replace(history.cases, evidence=evidence, numbers=numbers)
+            past = replace(history, cases=cases).take(slice(learning))
+            self.policies.append(
+                learn_policy(past, RiskTarget(0.05), weight_by="amount", model=model)
+            )
+            rest = cases.take(slice(learning, None))
+            by_model.append(
+                _templates(rest, model=repeat(model), amount=rest.numbers["amount"].tolist())
+            )
+        self._templates = [pair[n % 2] for n, pair in enumerate(zip(*by_model, strict=True))]
+
+
+def _templates(cases, **more):
+    columns = {"proposed_action": cases.actions.tolist(), "evidence": evidence_of(cases), **more}
+    return [
+        msgspec.json.encode({"case_id": "%b", **dict(zip(columns, row, strict=True))})
+        for row in zip(*columns.values(), strict=False)
+    ]
 
 
 class Feed(threading.Thread):
@@ -146,7 +187,7 @@ class Feed(threading.Thread):
         if chance() < SENT_TWICE:
             send(names.evidence, evidence)
         if chance() < self._bad_share:
-            send(names.evidence, spoiled(_BAD_EVIDENCE, b"bad-%d" % number))
+            send(names.evidence, spoiled(pool.bad_evidence, b"bad-%d" % number))
         if chance() < self._bad_share:
             send(names.outcomes, spoiled(_BAD_OUTCOMES, pool.case_id(number)))
         if chance() < UNREPORTED:

@@ -125,6 +125,13 @@ ALERTS = (
         "every case of this segment is held",
     ),
     Alert(
+        "ModelWithoutParams",
+        "warning",
+        f"{_increase(series('holds', reason='unknown_model'), '5m')} > 0",
+        "5m",
+        "cases are held because their model has no params",
+    ),
+    Alert(
         "ScoresShifted",
         "warning",
         _departure(_score_distance, "scores", "0.2"),
@@ -215,7 +222,8 @@ ALERTS = (
     Alert(
         "ParamsDiffer",
         "critical",
-        f"count by ({APP}) (group by ({APP}, fingerprint) ({series('params_info')})) > 1"
+        f"max by ({APP}) (count by ({APP}, model) "
+        f"(group by ({APP}, model, fingerprint) ({series('params_info')}))) > 1"
         # A hold changes no fingerprint, so a worker that missed one shows only in its offset.
         f"\nor min by ({APP}) ({_APPLIED})\n  < max by ({APP}) ({_APPLIED} offset 2m)",
         "3m",

@@ -118,14 +118,18 @@ def _promise() -> Panels:
         tile("State", "The worst among the chosen segments.", f"max({_PHASE})").mappings(
             [in_words([*PHASES.values()])]
         ),
-        tile("Target", "The highest error rate allowed.", highest("risk_target")).unit(SHARE),
+        tile(
+            "Target",
+            "The highest error rate allowed in any chosen segment.",
+            highest("risk_target"),
+        ).unit(SHARE),
         tile("Alarms", "Since the app began.", f"sum({per_segment(chosen('alarms'))})"),
         tile("Promotions", "Since the app began.", f"sum({per_segment(chosen('promotions'))})"),
         tile(
             "Params",
-            "More than one means that workers disagree.",
-            f"group by (fingerprint) ({chosen('params_info')})",
-            legend="{{fingerprint}}",
+            "More than one for a model means that workers disagree.",
+            f"group by (model, fingerprint) ({chosen('params_info')})",
+            legend="{{model}} {{fingerprint}}",
         ),
         chart(
             "Error rate against the target",
@@ -133,7 +137,7 @@ def _promise() -> Panels:
             "reaching the target. That bound covers the worst recent stretch, unsettled cases "
             "included, so it can pass the upper one, which covers settled cases only. The "
             "certificate assumes independent cases from an unchanged process, and is an average "
-            "over them, not a promise about any one.",
+            "over them, not a promise about any one. Under --weight-by, every rate is by weight.",
             SHARE,
             {
                 "Target": highest("risk_target"),
@@ -151,12 +155,34 @@ def _promise() -> Panels:
             },
             width=24,
         ).height(10),
+        chart(
+            "Error rate as a share of its target",
+            "Each segment's observed rate over its own target, which may differ by action.",
+            SHARE,
+            {"{{segment}}": per_segment(f"{chosen('risk_observed')} / {chosen('risk_target')}")},
+            width=12,
+        ),
+        chart(
+            "Weight of acts",
+            "Since the app began, over all segments, in the unit of the field to weigh by.",
+            "short",
+            {"{{field}}": f"max by (field) ({chosen('counted_weight', total='acts')})"},
+            width=6,
+        ).no_value("Not weighed"),
+        chart(
+            "Weight of errors",
+            "Of those acts, the ones reported wrong so far.",
+            "short",
+            {"{{field}}": f"max by (field) ({chosen('counted_weight', total='errors')})"},
+            width=6,
+        ).no_value("Not weighed"),
         grid(
             "Segments now",
             "Worst first. Without segments there is one row, named (none).",
             {
                 "Risk": per_segment(_RISK),
                 "State": per_segment(_PHASE),
+                "Target": per_segment(chosen("risk_target")),
                 "Observed": per_segment(chosen("risk_observed")),
                 "Lower bound": per_segment(chosen("risk_lower_bound")),
                 "Upper bound": per_segment(chosen("risk_upper_bound")),
@@ -172,8 +198,9 @@ def _steering() -> Panels:
     return [
         chart(
             "Error budget",
-            "Errors that may still be made; below 0 a debt, which steering repays by holding "
-            "more. It counts errors yet to be reported, so it is a forecast and no proof.",
+            "Errors that may still be made, or their weight; below 0 a debt, which steering repays "
+            "by holding more. It counts errors yet to be reported, so it is a forecast "
+            "and no proof.",
             "short",
             {"{{segment}}": per_segment(chosen("error_budget"))},
             signed=True,
@@ -182,7 +209,7 @@ def _steering() -> Panels:
             "Cut-off",
             "The highest score acted on. There is no line while it is the params' own.",
             "none",
-            {"{{segment}}": per_segment(chosen("steering_cutoff"))},
+            {"{{segment}} {{model}}": per_segment(chosen("steering_cutoff"), "segment, model")},
             signed=True,
         ).no_value("The params' own"),
         chart(
@@ -218,18 +245,22 @@ def _holds() -> Panels:
             {"{{segment}}": f"{per_segment(by_segment)} > 0"},
         ).no_value("Nothing held"),
         chart(
+            "Decisions a second, by model",
+            "Over all segments. Cases of all models that have none share the line (no params).",
+            "short",
+            {"{{model}} {{verdict}}": per_second("model_decisions", "model, verdict")},
+        ),
+        chart(
             "Share acted on",
             "Of each segment's newest cases.",
             SHARE,
             {"{{segment}}": per_segment(chosen("act_ratio"))},
-            width=12,
         ).max(1),
         chart(
             "Cases gathered for re-learning",
             "The next attempt starts at 100%. Each that fails needs a quarter more cases.",
             SHARE,
             {"{{segment}}": per_segment(chosen("relearn_progress_ratio"))},
-            width=12,
         ).max(1),
     ]
 

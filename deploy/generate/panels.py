@@ -114,7 +114,7 @@ def grid(
     for letter, (name, query) in zip(ascii_uppercase, columns.items(), strict=False):
         panel.with_target(_query(letter, query).format(PromQueryFormat.TABLE).instant())
         names[f"Value #{letter}"] = name
-        looks: dict[str, object] = {"unit": SHARE, "decimals": 1}
+        looks: dict[str, object] = {"unit": SHARE}
         if name in words:
             cell = common.TableColorTextCellOptions()
             looks = {"mappings": [in_words(words[name])], "custom.cellOptions": cell}

@@ -18,8 +18,8 @@ def highest(name: str) -> str:
     return f"max({chosen(name)})"
 
 
-def per_segment(query: str) -> str:
-    return f'label_replace(max by (segment) ({query}), "segment", "(none)", "segment", "")'
+def per_segment(query: str, by: str = "segment") -> str:
+    return f'label_replace(max by ({by}) ({query}), "segment", "(none)", "segment", "")'
 
 
 def per_second(name: str, by: str, **labels: str) -> str:

@@ -55,6 +55,14 @@ groups:
     annotations:
       summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: every case of this segment is held.'
       runbook_url: docs/runbook.md#segmentheld
+  - alert: GroundedDecisionModelWithoutParams
+    expr: sum by (namespace, app) (increase(grounded_decision_holds_total{reason="unknown_model"}[5m])) > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: cases are held because their model has no params.'
+      runbook_url: docs/runbook.md#modelwithoutparams
   - alert: GroundedDecisionScoresShifted
     expr: |-
       (sum by (namespace, app, segment) (abs(sum by (namespace, app, segment, quartile) (increase(grounded_decision_scores_total[1h])) / on (namespace, app, segment) group_left () sum by (namespace, app, segment) (increase(grounded_decision_scores_total[1h])) - 0.25)) / 2 > 0.4
@@ -167,7 +175,7 @@ groups:
       runbook_url: docs/runbook.md#decisionsslow
   - alert: GroundedDecisionParamsDiffer
     expr: |-
-      count by (namespace, app) (group by (namespace, app, fingerprint) (grounded_decision_params_info)) > 1
+      max by (namespace, app) (count by (namespace, app, model) (group by (namespace, app, model, fingerprint) (grounded_decision_params_info))) > 1
       or min by (namespace, app) (grounded_decision_control_offset)
         < max by (namespace, app) (grounded_decision_control_offset offset 2m)
     for: 3m

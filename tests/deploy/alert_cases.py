@@ -16,6 +16,7 @@ def worker(instance):
             for role in ("decide", "join", "monitor")
         },
         f'params_info{{fingerprint="old",instance="{instance}"}}': ON,
+        f'params_info{{fingerprint="beside",model="v2",instance="{instance}"}}': ON,
         f'control_offset{{instance="{instance}"}}': "7x100",
         f'role_restarts_total{{role="join",instance="{instance}"}}': OFF,
     }
@@ -27,6 +28,7 @@ HEALTHY = {
     **worker("b"),
     'decisions_total{verdict="act"}': "0+900x100",
     'decisions_total{verdict="hold"}': "0+100x100",
+    'holds_total{reason="unknown_model"}': "3x100",
     'outcomes_total{result="correct"}': "0+1000x100",
     'outcomes_total{result="late"}': "0+2x100",
     'dead_letters_total{topic="evidence"}': OFF,
@@ -247,6 +249,13 @@ CASES = [
         {'decision_latency_seconds_bucket{le="5.0"}': "0+1000x10 10800+800x90"},
         20,
         [21],
+    ),
+    Case(
+        "ModelWithoutParams",
+        "a model is released before its params",
+        {'holds_total{reason="unknown_model"}': "3x10 4+1x90"},
+        15,
+        [16],
     ),
     Case(
         "ParamsDiffer",

@@ -52,7 +52,7 @@ def test_the_compose_services_hand_their_files_on(monkeypatch):
         monkeypatch.setenv(name, value)
     run = parse(shlex.split(SERVICES["worker"]["command"]))
     assert learn["history"] == past["output"]
-    assert run["params"] == learn["output"]
+    assert run["params"] == [learn["output"]]
     assert feed["history"] == traffic["output"]
     assert feed["kafka"] == run["kafka"]
     listeners = SERVICES["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]

@@ -17,11 +17,14 @@ from tests.support.prometheus import monitoring
 
 BOARD = json.loads(DASHBOARD.read_text())
 CASES = 9000
+WEIGHTS = ["Weight of acts", "Weight of errors"]
 
 
-def start(deployment, segment_by, steer):
+def start(deployment, segment_by, steer, weight_by=None):
     params = deployment.directory.with_suffix(".json")
-    learn_policy(simulate(5000), RiskTarget(0.05), segment_by=segment_by).save(params)
+    learn_policy(simulate(5000), RiskTarget(0.05), segment_by=segment_by, weight_by=weight_by).save(
+        params
+    )
     few = ["--partitions", 1, "--ledger-partitions", 1]
     return deployment.worker("--params", params, *few, "--steer", steer, window="2s")
 
@@ -85,7 +88,10 @@ def test_a_drift_fills_the_dashboard_and_reaches_alertmanager(
         Deployment(broker, tmp_path / "drifting") as drifting,
         Deployment(broker, tmp_path / "steady") as steady,
     ):
-        worker, other = start(drifting, None, "off"), start(steady, "proposed_action", "tighten")
+        worker, other = (
+            start(drifting, None, "off"),
+            start(steady, "proposed_action", "tighten", "amount"),
+        )
         app, ports = drifting.names.app, [worker.port, other.port]
         with monitoring(prometheus_programs, tmp_path, PROMETHEUS_RULES, ports) as servers:
             worker.wait_until_ready()
@@ -116,7 +122,7 @@ def test_a_drift_fills_the_dashboard_and_reaches_alertmanager(
 
             check_the_drift_shows(Viewer(servers, since, app), drifting.status())
             check_the_segments_show(servers, since, steady.names.app)
-            assert re.search(r"\n *allow +[-+][\d,]+ errors ", steady.command("status").stdout)
+            assert re.search(r"\n *allow +[-+][\d,.]+ in amount ", steady.command("status").stdout)
             assert Viewer(servers, since, app).choices("app") == {app, steady.names.app}
 
 
@@ -126,7 +132,7 @@ def without_data(panels):
 
 def check_the_drift_shows(viewer, status):
     panels = viewer.panels()
-    assert without_data(panels) == ["Error budget", "Cut-off", "Share held by steering"]
+    assert without_data(panels) == [*WEIGHTS, "Error budget", "Cut-off", "Share held by steering"]
     target, *_, lower_bound = (lines[0][1] for lines in panels["Error rate against the target"])
     assert set(target) == {0.05}
     assert min(lower_bound) < 0.05 <= max(lower_bound)

@@ -24,6 +24,7 @@ def test_nothing_is_lost_or_repeated_under_faults(own_broker, link, tmp_path):
         )
         assert result.faults == []
         assert all(due > 0 for due, _, _ in result.audit.records.values())
+        assert result.audit.totals["errors_weight"][0] > 0
 
         for worker in deployment.workers:
             worker.kill()
@@ -31,10 +32,11 @@ def test_nothing_is_lost_or_repeated_under_faults(own_broker, link, tmp_path):
         decision = next(deployment.stream(names.decisions))
         deployment.send(names.decisions, [decision.value()], partition=decision.partition())
         deployment.send(names.evidence, [{"case_id": "never decided", "evidence": {}}])
-        spoiled = audit(deployment, result.status | {"errors": result.status["errors"] + 1})
+        off = {"errors": 1, "errors_weight": 0.01}
+        spoiled = audit(deployment, result.status | {n: result.status[n] + off[n] for n in off})
         assert spoiled.records["Decisions"][1:] == (1, 1)
         assert spoiled.records["Dead letters"][1:] == (1, 0)
-        assert spoiled.faults[-1].startswith("errors")
+        assert [fault.partition(":")[0] for fault in spoiled.faults[-2:]] == [*off]
 
 
 def test_the_full_plan_has_every_kind_of_fault():

@@ -57,7 +57,7 @@ def feed(
 
     connection = kafka.connection()
     control = run_on_kafka(control_if_any(connection, kafka.names()))
-    names, policy = kafka.names().as_logged(control.topics), control.policy
+    names, policy = kafka.names().as_logged(control.topics), control.models
     given = EventOptions(
         evidence_fields=evidence_fields, outcome_fields=outcome_fields, actions=actions
     ).shape()

@@ -13,6 +13,7 @@ from worker.cli.event_options import EventOptions
 from worker.cli.kafka_options import KAFKA, KafkaOptions, SchemaRegistryOptions
 from worker.cli.monitor_options import MILLISECOND, OUTCOMES, MonitorOptions
 from worker.cli.options import Duration
+from worker.cli.params_files import ParamsFiles, load_models
 from worker.topics.names import ROLES, Names
 
 WORKER = Parameter(group=Group.create_ordered("Worker"), negative=())
@@ -27,7 +28,7 @@ def run(
     monitor: MonitorOptions,
     events: EventOptions | None = None,
     registry: SchemaRegistryOptions | None = None,
-    params: Annotated[Path | None, WORKER] = None,
+    params: Annotated[ParamsFiles | None, WORKER] = None,
     role: Annotated[str, WORKER] = ",".join(ROLES),
     evidence_topic: Annotated[str, KAFKA] = Names.evidence,
     outcomes_topic: Annotated[str, KAFKA] = Names.outcomes,
@@ -51,7 +52,8 @@ def run(
     Parameters
     ----------
     params
-        A file from `learn`. It is published unless the control log has had it before.
+        A file from `learn`. It is published unless the control log has had it before. Give it once
+        for each model.
     role
         The roles to run, separated by commas.
     evidence_topic
@@ -85,7 +87,6 @@ def run(
     log_format
         Plain lines, or one JSON object a line.
     """
-    from grounded_decision.policy.policy import Policy
     from worker.config import WorkerConfig
     from worker.kafka.client.failures import run_on_kafka
     from worker.logs import configure_logging
@@ -95,7 +96,7 @@ def run(
     setup = Setup(
         roles=parse_roles(role),
         settings=replace(monitor.settings(), events=(events or EventOptions()).shape()),
-        policy=Policy.load(params) if params else None,
+        policies=tuple(load_models(params).policies.values()) if params else (),
         start_from=start_from,
         shorten_outcome_window=shorten_outcome_window,
         partitions=partitions,

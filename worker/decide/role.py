@@ -4,8 +4,9 @@ import time
 from collections import Counter
 
 import numpy as np
+from numpy.typing import NDArray
 
-from grounded_decision.cases.table import Ints
+from grounded_decision.cases.table import Categories, Ints
 from grounded_decision.events import encode_decisions
 from grounded_decision.loop.decide.decider import Decided, Decider
 from grounded_decision.loop.decide.early_sign import EarlySign
@@ -16,7 +17,8 @@ from worker.runtime.dead_letters import add_dead_letter
 from worker.runtime.ledger_writer import LedgerWriter
 from worker.runtime.positions import Position
 from worker.runtime.role import Commit, Context, Role
-from worker.topics.status import LATENCY_BUCKETS_S, REPORT_EVERY_S, UNSEEN_SEGMENT
+from worker.topics.control import versions_in_force
+from worker.topics.status import LATENCY_BUCKETS_S, NO_PARAMS, REPORT_EVERY_S, UNSEEN_SEGMENT
 
 _BUCKETS_MS = np.array(LATENCY_BUCKETS_S) * 1000
 
@@ -55,8 +57,8 @@ class DecideRole(Role):
         outbox, counted = commit.outbox, commit.counted
         records = batch.records_of(self.names.evidence)
         inputs = await self.context.inputs(records, "evidence")
-        policy, decided_at_ms = self.context.control.state.policy, now_ms()
-        read = inputs.evidence(policy)
+        models, decided_at_ms = self.context.control.state.models, now_ms()
+        read = inputs.evidence(models)
         sent_at_ms = np.array([record.timestamp for record in records], np.int64)[read.positions]
         max_age_ms = self.config.max_evidence_age_ms
         stale = None if max_age_ms is None else decided_at_ms - sent_at_ms > max_age_ms
@@ -65,7 +67,7 @@ class DecideRole(Role):
         decisions = encode_decisions(
             read.cases,
             decided.reasons,
-            policy.fingerprint if policy else None,
+            decided.versions,
             decided_at_ms,
             evidence=read.evidence,
             audit=decided.audit,
@@ -86,7 +88,7 @@ class DecideRole(Role):
 
         counted["dead_letters", self.names.evidence] += len(read.faults)
         self._count_verdicts(decided, counted)
-        models = self.context.control.state.models
+        self._count_models(decided, counted)
         self._early_sign.note(models, read.cases, decided.certificates, decided.reasons)
         return sent_at_ms
 
@@ -97,7 +99,26 @@ class DecideRole(Role):
             for reason in reasons_in(mask):
                 counted["holds", reason.value] += int(masks[mask])
         segments = [UNSEEN_SEGMENT, *self.context.control.state.segments]
-        cells = np.bincount((decided.entries.rows["segment"] + 1) * 2 + (decided.reasons != 0))
-        for cell in np.flatnonzero(cells).tolist():
-            name = "segment_holds" if cell % 2 else "segment_acts"
-            counted[name, segments[cell // 2]] += int(cells[cell])
+        _count_by("segment", segments, decided.entries.rows["segment"] + 1, decided, counted)
+
+    def _count_models(self, decided: Decided, counted: Counter[tuple[str, str]]) -> None:
+        """Only the names of params in force become labels, whatever the events say."""
+        versions = decided.versions or Categories.absent(len(decided.reasons))
+        in_force = versions_in_force(self.context.control.state)
+        model_of = {version: model for model, version in in_force.items()}
+        names = [model_of.get(version, NO_PARAMS) for version in versions.names]
+        _count_by("model", names, versions.codes, decided, counted)
+
+
+def _count_by(
+    label: str,
+    names: list[str],
+    codes: NDArray[np.integer],
+    decided: Decided,
+    counted: Counter[tuple[str, str]],
+) -> None:
+    cells = np.bincount(codes * 2 + (decided.reasons != 0))
+    for cell in np.flatnonzero(cells).tolist():
+        counted[f"{label}_holds" if cell % 2 else f"{label}_acts", names[cell // 2]] += int(
+            cells[cell]
+        )

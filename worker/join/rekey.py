@@ -48,7 +48,7 @@ class Rekeyer:
         topic = self._config.names.outcomes
         inputs = await self._context.inputs(records, "outcomes")
         arrivals = np.minimum([record.timestamp for record in records], seen_at_ms)
-        read = inputs.outcomes(self._context.control.state.policy, arrivals)
+        read = inputs.outcomes(self._context.control.state.models, arrivals)
         cohort = cohort_of(seen_at_ms, self._context.end_offsets.settings.cohort_ms)
         ids = {OUTCOME_ID: read.outcome_ids} if any(read.outcome_ids) else {}
         numbers = {

@@ -36,6 +36,13 @@ CATALOGUE = {
             ("verdict", "segment"),
             "The same decisions by segment, each series from its first decision on.",
         ),
+        Metric(
+            "model_decisions",
+            "counter",
+            "decide",
+            ("verdict", "model"),
+            "The same decisions by the model whose params made them.",
+        ),
         Metric("holds", "counter", "decide", ("reason",), "Holds; one can have several reasons."),
         Metric(
             "checked",
@@ -88,7 +95,13 @@ CATALOGUE = {
         ),
         Metric("role_restarts", "counter", "all", _ROLE, "Restarts of the role's process."),
         Metric("control_offset", "gauge", "all", _ROLE, "The last control record applied."),
-        Metric("params_info", "gauge", "all", ("fingerprint",), "1 for the params in force here."),
+        Metric(
+            "params_info",
+            "gauge",
+            "all",
+            ("fingerprint", "model"),
+            "1 for each model's params in force here.",
+        ),
         Metric(
             "control_refused_offset",
             "gauge",
@@ -102,6 +115,13 @@ CATALOGUE = {
             "monitor",
             ("total",),
             "Cases, acts, errors and outcomes since the app began, each case once.",
+        ),
+        Metric(
+            "counted_weight",
+            "gauge",
+            "monitor",
+            ("total", "field"),
+            "The weight of those acts and errors. Absent unless the params weigh by a field.",
         ),
         Metric("pending_cases", "gauge", "monitor", (), "Cases whose cohort has not settled."),
         Metric(
@@ -150,7 +170,13 @@ CATALOGUE = {
             "1 for the current one of operator_hold, alarm_hold, no_certificate, "
             "acting_in_alarm and acting.",
         ),
-        Metric("risk_target", "gauge", "monitor", _SEGMENT, "The highest error rate allowed."),
+        Metric(
+            "risk_target",
+            "gauge",
+            "monitor",
+            _SEGMENT,
+            "The highest error rate allowed in this segment.",
+        ),
         Metric(
             "risk_observed",
             "gauge",
@@ -199,13 +225,14 @@ CATALOGUE = {
             "gauge",
             "monitor",
             _SEGMENT,
-            "Errors that steering may still spend; below 0 a debt. Absent if nothing is steered.",
+            "Errors, or their weight, that steering may still spend; below 0 a debt. "
+            "Absent if nothing is steered.",
         ),
         Metric(
             "steering_cutoff",
             "gauge",
             "monitor",
-            _SEGMENT,
+            ("model", "segment"),
             "The highest score acted on. Absent while that is the params' own cut-off.",
         ),
         Metric(

@@ -28,10 +28,12 @@ Sample = tuple[str, tuple[str, ...], float | None]
 _FAMILIES = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily}
 _OUTCOME_RESULTS = ("correct", "wrong", "revised", "repeated", "late", "unmatched")
 _ATTEMPT_RESULTS = ("promoted", "candidate", *get_args(Failure))
-# A role's counters have one label each. For these it is the segment, and their name has the other.
-_BY_SEGMENT = {
+# A role's counters have one label each. For these it is the last, and their name has the other.
+_TWO_LABELS = {
     "segment_acts": ("segment_decisions", Verdict.ACT.value),
     "segment_holds": ("segment_decisions", Verdict.HOLD.value),
+    "model_acts": ("model_decisions", Verdict.ACT.value),
+    "model_holds": ("model_decisions", Verdict.HOLD.value),
     **{f"compared_{result}": ("checked", result) for result in CHECKED},
     **{f"compared_{quartile}": ("scores", quartile) for quartile in QUARTILES},
 }
@@ -84,9 +86,9 @@ class WorkerCollector(Collector):
                 yield "consumer_lag", (child.role, topic), lag
             if report.status is not None:
                 yield from _of_monitor(report.status)
-        for fingerprint in {child.report.params for child in self._children}:
-            if fingerprint is not None:
-                yield "params_info", (fingerprint,), 1
+        in_force = {pair for child in self._children for pair in child.report.versions.items()}
+        for model, fingerprint in in_force:
+            yield "params_info", (fingerprint, model), 1
 
 
 def _at_zero(role: str, names: Names) -> Iterator[tuple[str, str]]:
@@ -105,8 +107,8 @@ def _at_zero(role: str, names: Names) -> Iterator[tuple[str, str]]:
 
 def _of_counters(counters: dict[tuple[str, str], int]) -> Iterator[Sample]:
     for (name, label), count in counters.items():
-        if name in _BY_SEGMENT:
-            metric, other_label = _BY_SEGMENT[name]
+        if name in _TWO_LABELS:
+            metric, other_label = _TWO_LABELS[name]
             yield metric, (other_label, label), count
         elif name == f"compared_{EXPECTED_HOLDS}":
             yield "expected_holds", (label,), count
@@ -127,6 +129,8 @@ def _latency(app: str, counters: Counter[tuple[str, str]]) -> HistogramMetricFam
 def _of_monitor(status: Status) -> Iterator[Sample]:
     for total in ("cases", "acts", "errors", "outcomes"):
         yield "counted", (total,), getattr(status, total)
+    yield "counted_weight", ("acts", status.weight_by or ""), status.acts_weight
+    yield "counted_weight", ("errors", status.weight_by or ""), status.errors_weight
     yield "pending_cases", (), status.pending_cases
     yield "control_refused_offset", (), status.refused[-1].offset if status.refused else -1
     silence_ms = status.feed_silence_ms
@@ -137,12 +141,21 @@ def _of_monitor(status: Status) -> Iterator[Sample]:
         yield "heartbeat_source_silent", (source.name,), source.silent
     for segment in status.segments:
         yield from _of_segment(segment)
+        for model, cutoff in _cutoffs(segment, status).items():
+            yield "steering_cutoff", (model, segment.name), cutoff
+
+
+def _cutoffs(segment: SegmentStatus, status: Status) -> dict[str, float | None]:
+    """By model, since each has its own scale of scores."""
+    if not (steering := segment.steering):
+        return {}
+    return steering.cutoff_by_model or {next(reversed(status.models), ""): steering.cutoff}
 
 
 def _outcomes_are_missing(segment: SegmentStatus) -> bool:
     causes = {fault.cause for fault in segment.label_faults}
     # Steering does without outcomes for held cases, as it must with chargebacks.
-    return bool(causes & {"only_errors", "unlabelled"}) or (
+    return bool(causes & {"only_errors", "unlabelled", "no_outcomes", "only_silence"}) or (
         "only_holds_unlabelled" in causes and segment.steering is None
     )
 
@@ -174,7 +187,6 @@ def _of_segment(segment: SegmentStatus) -> Iterator[Sample]:
     if steering := segment.steering:
         values |= {
             "error_budget": steering.budget,
-            "steering_cutoff": steering.cutoff,
             "steering_hold_ratio": steering.share_held,
             "risk_forecast": steering.forecast_error_rate,
             "debt_unrepayable": steering.debt_unrepayable,

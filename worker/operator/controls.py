@@ -17,7 +17,12 @@ from worker.kafka.client.connection import Connection
 from worker.operator.overview import gather_overview, running_workers
 from worker.operator.views import printable
 from worker.runtime.clock import now_ms
-from worker.topics.control import open_control_log, this_operator
+from worker.topics.control import (
+    open_control_log,
+    this_operator,
+    versions_in_force,
+    versions_in_words,
+)
 from worker.topics.names import Names
 
 _CONFIRM_WITHIN_S = 4
@@ -63,6 +68,18 @@ async def submit(connection: Connection, names: Names, make: Callable[..., AnyRe
     print(printable(await _confirmation(connection, names, offset)))
 
 
+def params_in_force(state: ControlState, model: str | None) -> Policy:
+    in_force = state.in_force
+    if not in_force:
+        raise UserError("There are no params to save yet.")
+    if model is None and len(in_force) > 1:
+        raise UserError(f"The models {listed(in_force)} are in force. Name one with --model.")
+    name = next(iter(in_force)) if model is None else spell_name(model, in_force)
+    if name not in in_force:
+        raise UserError(f"No params are in force for {listed([name])}, only {listed(in_force)}.")
+    return in_force[name]
+
+
 def as_the_params_spell_it(record: AnyRecord, state: ControlState) -> AnyRecord:
     """Before it is logged, so that an old log is always read as it was."""
     typed = getattr(record, "segment", None)
@@ -92,7 +109,7 @@ def _state_in_words(state: ControlState) -> str:
         phase if len(phases) == 1 else f"{phase} ({', '.join(segments)})"
         for phase, segments in phases.items()
     ]
-    params = state.policy.fingerprint if state.policy else "none"
+    params = versions_in_words(versions_in_force(state)) or "none"
     return f"Params: {params}. State: {'; '.join(words)}."
 
 

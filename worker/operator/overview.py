@@ -12,7 +12,7 @@ from grounded_decision.loop.monitor.status import Status
 from worker.kafka.client.connection import Connection
 from worker.kafka.client.reading import committed_offsets, partitions_of, read_topic
 from worker.runtime.clock import now_ms
-from worker.topics.control import open_control_log
+from worker.topics.control import open_control_log, versions_in_force
 from worker.topics.junk import without_junk
 from worker.topics.names import Names
 from worker.topics.status import REPORT_MAX_AGE_S, WORKER_REPORTS, WorkerReport
@@ -51,6 +51,7 @@ class Overview(msgspec.Struct):
     def to_dict(self) -> dict[str, Any]:
         control = self.control
         found: dict[str, Any] = dict.fromkeys(TOTALS, 0) | {"segments": [], "notes": []}
+        found |= dict.fromkeys(("weight_by", "acts_weight", "errors_weight"))
         found |= msgspec.to_builtins(self.monitor) if self.monitor else {}
         if not self.monitor_is_up:
             for part in (found, *found["segments"]):
@@ -63,6 +64,7 @@ class Overview(msgspec.Struct):
             # The control log is fresher than any report.
             "control_offset": control.offset,
             "params": control.policy.fingerprint if control.policy else None,
+            "models": versions_in_force(control),
             "alarms": control.alarms,
             "promotions": control.promotions,
             "refused": msgspec.to_builtins(list(control.refused)),
@@ -76,6 +78,7 @@ class Overview(msgspec.Struct):
                     "control_offset": role.control_offset,
                     "up_to_date": role.control_offset >= control.activation,
                     "params": role.params,
+                    "models": role.versions,
                     "partitions": role.partitions,
                 }
                 for worker in self.workers

@@ -20,6 +20,7 @@ from worker.runtime.positions import offsets_to_resume_at, records_lost
 from worker.runtime.private_faust import with_consumer
 from worker.runtime.processes import RestartNeeded
 from worker.runtime.role import Commit, Role
+from worker.topics.control import versions_in_force
 from worker.topics.status import RoleReport
 
 POLL_MS = 1000
@@ -104,6 +105,7 @@ class BatchLoop:
             has_worked=self._has_worked,
             control_offset=control.offset,
             params=control.policy.fingerprint if control.policy else None,
+            models=versions_in_force(control),
             lag=dict(self._lag()),
             counters=[(*key, count) for key, count in self._counters.items()],
         )

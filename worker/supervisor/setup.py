@@ -171,10 +171,13 @@ async def _announce(config: WorkerConfig, setup: Setup, control: ControlLog) -> 
         await control.append(configure)
     if ignored := changed_options(state.options, options_of(configure.settings, configure.topics)):
         log.warning("Without the monitor role, this worker cannot change %s.", "; ".join(ignored))
-    if policy := setup.new_policy(state):
+    for policy in setup.new_policies(state):
         publish = publish_record(policy, at_ms=now_ms(), by=by, only_if_new=True)
         await control.append(publish)
         if policy.fingerprint not in state.history:
             raise UserError(f"--params was refused: {fold.refusal_of(state, publish)}.")
-    elif setup.policy and state.policy and state.policy.fingerprint != setup.policy.fingerprint:
-        log.info("--params has been replaced since; %s stays in force.", state.policy.fingerprint)
+    for policy in setup.policies:
+        if (in_force := state.in_force.get(policy.model or "")) is None:
+            log.info("--params %s has been retired since, and stays so.", policy.fingerprint)
+        elif in_force.fingerprint != policy.fingerprint:
+            log.info("--params has been replaced since; %s stays in force.", in_force.fingerprint)

@@ -5,9 +5,11 @@ from typing import Literal
 
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control.options import check_silent_actions, unfit
+from grounded_decision.loop.control.replacing import cold_params
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import encode_record
 from grounded_decision.loop.records.settings import Settings
+from grounded_decision.policy.models import Models
 from grounded_decision.policy.policy import Policy
 from worker.kafka.client.outbox import MAX_BATCH_BYTES
 from worker.topics.control import publish_record
@@ -19,15 +21,15 @@ from worker.topics.names import LEDGER_PARTITIONS, Names
 class Setup:
     roles: tuple[str, ...]
     settings: Settings
-    policy: Policy | None = None
+    policies: tuple[Policy, ...] = ()
     start_from: Literal["earliest", "latest"] | None = None
     shorten_outcome_window: bool = False
     partitions: int = 6
     ledger_partitions: int | None = None
 
-    def new_policy(self, state: ControlState) -> Policy | None:
+    def new_policies(self, state: ControlState) -> list[Policy]:
         """The params to publish. A restart must not undo what the log has recorded since."""
-        return self.policy if self.policy and self.policy.fingerprint not in state.history else None
+        return [policy for policy in self.policies if policy.fingerprint not in state.history]
 
     def settings_in_force(self, state: ControlState) -> Settings:
         """Only a worker with the monitor role changes them."""
@@ -36,7 +38,7 @@ class Setup:
 
 def check_start(setup: Setup, names: Names, state: ControlState) -> None:
     settings = setup.settings_in_force(state)
-    if state.newer_format and (setup.new_policy(state) or settings != state.settings):
+    if state.newer_format and (setup.new_policies(state) or settings != state.settings):
         unread = state.newer_format
         raise UserError(f"Control record {unread.offset} cannot be read: {unread.why}.")
     if "monitor" not in setup.roles and names.as_logged(state.topics) != names:
@@ -60,21 +62,33 @@ def check_start(setup: Setup, names: Names, state: ControlState) -> None:
 
 
 def _check_params(setup: Setup, settings: Settings, state: ControlState) -> None:
-    new = setup.new_policy(state)
-    policy = new or state.policy
-    if not (policy or settings.max_risk):
+    new = setup.new_policies(state)
+    models = _after_publishing(new, state)
+    if not (models or settings.max_risk):
         raise UserError(
             "There are no params yet. Give --params FILE from `learn`, or --max-risk to hold "
             "everything until the worker has certified params of its own."
         )
-    if fault := unfit(policy, setup.settings) or unfit(policy, settings):
-        whose = "--params was refused" if new else "The params in force would have to be replaced"
-        raise UserError(f"{whose}: {fault}.")
-    if new and len(encode_record(publish_record(new, at_ms=0, by=""))) > MAX_BATCH_BYTES:
-        raise UserError("--params was refused: it does not fit in a Kafka message of 1 MB.")
+    for policy in models.policies.values() if models else ():
+        if fault := unfit(policy, setup.settings) or unfit(policy, settings):
+            replaced = "The params in force would have to be replaced"
+            raise UserError(f"{'--params was refused' if policy in new else replaced}: {fault}.")
     logged = state.settings.silence_means_correct if state.settings else ()
     # A plain restart must not fail because later params lack an action. `status` reports that.
     if new or settings.silence_means_correct != logged:
-        check_silent_actions(settings, policy)
-    if new or state.settings is None or settings.events != state.event_shape:
-        check_shape(settings.events, policy)
+        check_silent_actions(settings, models)
+    if new or models is None or state.settings is None or settings.events != state.event_shape:
+        check_shape(settings.events, models or cold_params(settings))
+
+
+def _after_publishing(new: list[Policy], state: ControlState) -> Models | None:
+    """They are published one by one, so each must fit beside those in force at its turn."""
+    models = Models(state.in_force) if state.in_force else None
+    for policy in new:
+        if len(encode_record(publish_record(policy, at_ms=0, by=""))) > MAX_BATCH_BYTES:
+            raise UserError("--params was refused: it does not fit in a Kafka message of 1 MB.")
+        try:
+            models = Models({**(models.policies if models else {}), policy.model or "": policy})
+        except UserError as error:
+            raise UserError(f"--params was refused: {error}.") from None
+    return models

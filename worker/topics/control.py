@@ -4,7 +4,7 @@ import asyncio
 import getpass
 import logging
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -17,6 +17,7 @@ from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.changes import changed_options
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import AnyRecord, Publish, encode_record
+from grounded_decision.policy.models import describe_model
 from grounded_decision.policy.policy import Policy
 from worker.kafka.client.connection import Connection
 from worker.kafka.client.private_aiokafka import refresh_metadata
@@ -42,6 +43,19 @@ def this_operator() -> str:
 def publish_record(policy: Policy, *, at_ms: int, by: str, only_if_new: bool = False) -> Publish:
     params = msgspec.Raw(msgspec.json.format(policy.to_json(), indent=-1))
     return Publish(at_ms=at_ms, by=by, params=params, only_if_new=only_if_new)
+
+
+def versions_in_force(state: ControlState) -> dict[str, str]:
+    """By model."""
+    return {model: policy.fingerprint for model, policy in state.in_force.items()}
+
+
+def versions_in_words(by_model: Mapping[str, str]) -> str:
+    otherwise = " for every other case" * (len(by_model) > 1)
+    return ", ".join(
+        version + (f" for {describe_model(model)}" if model else otherwise)
+        for model, version in sorted(by_model.items(), key=lambda pair: not pair[0])
+    )
 
 
 class ControlLog:

@@ -72,8 +72,9 @@ def steered(status):
         debt_unrepayable=False,
         over_capacity=True,
     )
+    weighed = {"weight_by": "amount", "acts_weight": 900.25, "errors_weight": 1.5}
     segments = [replace(segment, steering=steering) for segment in status.segments]
-    return replace(status, segments=segments, max_hold_rate=0.3)
+    return replace(status, segments=segments, max_hold_rate=0.3, **weighed)
 
 
 def test_a_worker_that_is_setting_up_exports_nothing():
@@ -93,7 +94,7 @@ def test_counters_exist_at_zero_before_the_first_report():
 def test_a_busy_worker_exports_the_whole_catalogue():
     counters = [("segment_acts", "de", 5), ("segment_holds", UNSEEN_SEGMENT, 2)]
     counters += [("compared_held", "de", 1), ("compared_4", "de", 3)]
-    counters += [("compared_expected", "de", 1)]
+    counters += [("compared_expected", "de", 1), ("model_acts", "v1", 5)]
     samples = scrape(
         RoleReport("decide", control_offset=1, params="p", lag={"in": 3}, counters=counters),
         RoleReport("join", counters=[("dead_letters", "labels", 4)]),
@@ -109,9 +110,12 @@ def test_a_busy_worker_exports_the_whole_catalogue():
         {("4", "de"): 3},
     )
     assert samples["consumer_lag"] == {("decide", "in"): 3}
-    assert samples["params_info"] == {("p",): 1}
-    names = "error_budget", "steering_cutoff", "steering_hold_ratio", "holds_over_capacity"
-    assert [samples[name]["de",] for name in names] == [-12.5, 0.4, 0.2, 1]
+    assert samples["params_info"] == {("p", ""): 1}
+    assert samples["model_decisions_total"] == {("v1", "act"): 5}
+    assert samples["counted_weight"] == {("amount", "acts"): 900.25, ("amount", "errors"): 1.5}
+    assert samples["steering_cutoff"] == {("", "de"): 0.4}
+    names = "error_budget", "steering_hold_ratio", "holds_over_capacity"
+    assert [samples[name]["de",] for name in names] == [-12.5, 0.2, 1]
     assert samples["risk_observed"] == {("de",): 0.02}
     assert samples["risk_unsettled"] == {("de",): 0.01}
 

@@ -9,7 +9,11 @@ from worker.topics.names import Names
 
 def start(log, params, *silent):
     settings = Settings(outcome_window_ms=DAY_MS, silence_means_correct=silent)
-    check_start(Setup(roles=("monitor",), settings=settings, policy=params), Names(), log.state)
+    check_start(
+        Setup(roles=("monitor",), settings=settings, policies=(params,) * bool(params)),
+        Names(),
+        log.state,
+    )
 
 
 @pytest.mark.parametrize(("logged", "given"), [(None, policy()), (policy(), None)])

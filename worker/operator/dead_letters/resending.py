@@ -46,7 +46,7 @@ async def resend(
                 continue
             records = [record_of(letters[number]) for number in own]
             inputs = await read_inputs(records, kind, control.event_shape, registry)
-            faults = inputs.faults(control.policy)
+            faults = inputs.faults(control.models)
             partitions = await producer.partitions_for(topic)
             for position, number in enumerate(own):
                 if cause := faults.get(position):

@@ -28,7 +28,7 @@ from worker.operator.doctor.samples import judge_decisions, judge_inputs
 from worker.operator.doctor.topics import check_replication, check_settings
 from worker.runtime.clock import now_ms
 from worker.topics import requirements
-from worker.topics.control import read_control
+from worker.topics.control import read_control, versions_in_force, versions_in_words
 from worker.topics.inputs import Topic, check_shape, read_inputs
 from worker.topics.names import LEDGER_PARTITIONS, Names
 
@@ -151,7 +151,7 @@ class _Doctor:
         if self._names != (logged := names.as_logged(control.topics)):
             used = ", ".join(logged.user_topics.values())
             yield Finding("control log", "warning", f"The app has so far used the topics {used}.")
-        params = control.policy.fingerprint if control.policy else "no params"
+        params = versions_in_words(versions_in_force(control)) or "no params"
         yield Finding("control log", "ok", f"Read to offset {control.offset}; in force: {params}.")
 
     async def permissions(self) -> Findings:
@@ -256,9 +256,9 @@ class _Doctor:
 
     async def mapping(self) -> Findings:
         plan, control = self._plan, self._control
-        self._policy = control.policy or (
-            Models.of(map(Policy.load, plan.params)) if plan.params else None
-        )
+        self._policy = control.models
+        if plan.params and not control.in_force:
+            self._policy = Models.of(map(Policy.load, plan.params))
         given = {name: each for name, each in msgspec.structs.asdict(plan.events).items() if each}
         self._shape = msgspec.structs.replace(control.event_shape, **given)
         check_shape(self._shape, self._policy)

@@ -209,6 +209,45 @@ groups:
     annotations:
       summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: every case of this segment is held.'
       runbook_url: docs/runbook.md#segmentheld
+  - uid: grounded-decision-modelwithoutparams
+    title: GroundedDecisionModelWithoutParams
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          group without () (
+          sum by (namespace, app) (increase(grounded_decision_holds_total{reason="unknown_model"}[5m])) > 0
+          )
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 0
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+    noDataState: OK
+    execErrState: Error
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with .Labels.app }}{{ . }}{{ else }}No worker is scraped{{ end }}{{ with .Labels.segment }}, segment {{ . }}{{ end }}: cases are held because their model has no params.'
+      runbook_url: docs/runbook.md#modelwithoutparams
   - uid: grounded-decision-scoresshifted
     title: GroundedDecisionScoresShifted
     condition: B
@@ -666,7 +705,7 @@ groups:
         refId: A
         expr: |-
           group without () (
-          count by (namespace, app) (group by (namespace, app, fingerprint) (grounded_decision_params_info)) > 1
+          max by (namespace, app) (count by (namespace, app, model) (group by (namespace, app, model, fingerprint) (grounded_decision_params_info))) > 1
           or min by (namespace, app) (grounded_decision_control_offset)
             < max by (namespace, app) (grounded_decision_control_offset offset 2m)
           )
