@@ -126,11 +126,11 @@ class Assembly:
             self.invalid.add(lacking, lambda _: "proposed_action is missing")
         numbers = {}
         if name := self._weight_by:
-            read = values.numbers(WEIGHT, columns[WEIGHT])
-            numbers[name] = self._checked(self.invalid, WEIGHT, read)
+            numbers[name] = self._checked(
+                self.invalid, WEIGHT, values.numbers(WEIGHT, columns[WEIGHT])
+            )
             lacking = np.flatnonzero(np.isnan(numbers[name])).tolist()
             self.invalid.add(lacking, lambda _: f"{self._weight_by} is missing")
-            unread += [*lacking, *read[1]]
         evidence[0, unread] = np.nan
         fields = {key[1:]: text(key, key[1:]) for key in columns if key == extra_key(key[1:])}
         return Cases(case_ids, proposed, evidence, fields, numbers)

@@ -7,7 +7,7 @@ from functools import partial
 from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import AttemptFinished, Promotion
-from grounded_decision.loop.relearn.attempt import Attempt
+from grounded_decision.loop.relearn.attempt import Attempt, Result
 from grounded_decision.loop.relearn.steps import (
     finished_record,
     run_attempt,
@@ -52,7 +52,11 @@ async def _attempt(config: WorkerConfig, attempt: Attempt) -> None:
         await control.catch_up()
         record = finished_record(attempt, result, control.state, now_ms())
         refusal = fold.refusal_of(control.state, record)
-        await control.append(record)
+        offset = await control.append(record)
+        if any(refused.offset == offset for refused in control.state.refused):
+            # Left running, it would be run again for ever, with the same result.
+            failed = Result(detail=f"its result was refused: {refusal}.")
+            await control.append(finished_record(attempt, failed, control.state, now_ms()))
     if refusal or isinstance(record, AttemptFinished):
         detail = refusal or getattr(record, "detail", "")
         log.info("Attempt %d changes nothing: %s", attempt.number, detail)
