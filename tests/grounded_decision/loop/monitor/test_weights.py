@@ -12,6 +12,7 @@ from grounded_decision.reasons import BIT, Reason
 from tests.support.control_log import ControlLog, by_action, policy, weighted
 from tests.support.episodes import scored_cases
 from tests.support.money import weighted_year_alarms
+from tests.support.populations import most_misses_expected
 from tests.support.streams import Watched, counts
 
 
@@ -105,3 +106,15 @@ def test_params_that_promise_less_than_the_options_ask_do_not_act(params, settin
     assert fault in log.state.unfit
     assert set(log.state.holds()) == {BIT[Reason.NO_CERTIFICATE]}
     assert fault in ControlLog(params, **settings).state.refused[-1].why
+
+
+@pytest.mark.parametrize("lightest", [0.97])
+def test_the_upper_bound_covers_the_rate_by_weight(lightest):
+    rng, misses = np.random.default_rng(0), 0
+    for _ in range(200):
+        shares = np.where(rng.random(1200) < 0.5, 1, lightest)
+        wrong = rng.random(1200) < 0.05
+        watched, sums = Watched(weighted()), 1000 * np.bincount(wrong, shares)
+        report(watched, ((~wrong).sum(), sums[0]), (wrong.sum(), sums[1]))
+        misses += watched.segment.upper_bound < 0.05
+    assert misses <= most_misses_expected(200, 0.05)
