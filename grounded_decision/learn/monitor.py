@@ -48,12 +48,14 @@ class RiskMonitor:
         *,
         counts: Window | None = None,
         count: Count = lambda rows: (rows[..., 0], rows[..., 1]),
+        most_rows: int = _MOST_ROWS,
     ) -> None:
         """The worker passes the `counts` that it stores, and how to `count` their columns."""
         if window < 1:
             raise UserError(f"window must be at least 1, not {window}")
         self.target, self.window = target, window
         self._counts, self._count = counts or Window.of(2), count
+        self._most_rows = min(most_rows, _MOST_ROWS)
         self._wrong: deque[bool] = deque(maxlen=window)
 
     def record(self, *, acted: bool, action_was_correct: bool) -> None:
@@ -72,7 +74,7 @@ class RiskMonitor:
         if ((errors < 0) | (errors > trials)).any():
             raise UserError("a cohort's errors must lie between 0 and its trials")
         self._totals()
-        self._extend(rows.astype(np.int64), _MOST_ROWS)
+        self._extend(rows.astype(np.int64), self._most_rows)
 
     def _extend(self, rows: Ints, most_rows: int) -> None:
         self._counts.extend(rows, lambda some: self._count(some)[1], self.window, most_rows)

@@ -20,6 +20,8 @@ from grounded_decision.loop.monitor.trials import PER_WEIGHTED_TRIAL, TrialCount
 
 # Cohorts, and their errors and trials.
 Votes = tuple[Ints, tuple[Floats, Floats]]
+# So that the snapshot fits in one Kafka message, however many segments there are.
+_ROWS_OF_ALL_WINDOWS = 8000
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,8 @@ class RiskCriteria:
     is_sampled: bool
     # The share of held cases that are meant to get an outcome, where all cases are counted.
     holds_audited: float | None
+    # How finely its window may be kept.
+    window_rows: int
 
     @classmethod
     def of(cls, control: ControlState, name: str) -> Self | None:
@@ -56,6 +60,7 @@ class RiskCriteria:
             len(segments) * (1 + is_sampled),
             is_sampled,
             settings.audit_rate if adds else None,
+            _ROWS_OF_ALL_WINDOWS // len(segments),
         )
 
     @property

@@ -166,7 +166,13 @@ class SegmentRisk:
     def _window(self, criteria: RiskCriteria) -> RiskMonitor:
         target, counter = RiskTarget(criteria.max_risk, criteria.confidence), criteria.counter
         counts, size = self.statistic.window, criteria.window
-        return RiskMonitor(target, size, counts=counts, count=counter.for_upper_bound)
+        return RiskMonitor(
+            target,
+            size,
+            counts=counts,
+            count=counter.for_upper_bound,
+            most_rows=criteria.window_rows,
+        )
 
     def _collect(self, rows: Tallies, cohort: Ints, cases: Ints) -> None:
         seen = self.seen + cases.cumsum()
