@@ -3,12 +3,23 @@
 import asyncio
 import itertools
 import time
+import uuid
+from dataclasses import dataclass
 
 from aiokafka import AIOKafkaProducer
 from confluent_kafka import Consumer, IsolationLevel, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 READ_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Form:
+    """How input is written."""
+
+    batch_sizes: tuple[int, ...] = (1000,)
+    compression: str | None = None
+    headers: tuple[tuple[str, bytes], ...] = ()
 
 
 def client_config(broker):
@@ -27,12 +38,12 @@ class Topics:
         self.broker, self.app, self.partitions = broker, app, partitions
         self.evidence, self.outcomes = f"{app}-evidence", f"{app}-outcomes"
         self.decisions, self.dead_letters = f"{app}-decisions", f"{app}.dead-letters"
-        # For the peers' re-keying. Faust can ignore a topic that it has only just made itself.
-        self.by_case = f"{app}-by-case"
+        # The peers' own. The worker makes those that it needs.
+        self.by_case, self.settled = f"{app}-by-case", f"{app}-settled"
         self._admin = AdminClient(client_config(broker))
 
     def __enter__(self):
-        names = (self.evidence, self.outcomes, self.decisions, self.by_case)
+        names = (self.evidence, self.outcomes, self.decisions, self.by_case, self.settled)
         _results(self._admin.create_topics([NewTopic(name, self.partitions) for name in names]))
         # Creation is acknowledged a moment before the broker leads the new partitions.
         deadline = time.monotonic() + READ_SECONDS
@@ -89,9 +100,9 @@ class Backlog:
     A running engine thus meets a full backlog, and no producer competes with it for the CPU.
     """
 
-    def __init__(self, topics, batch_sizes):
-        self._topics = topics
-        self._sizes = itertools.cycle(batch_sizes)
+    def __init__(self, topics, form):
+        self._topics, self._form = topics, form
+        self._sizes = itertools.cycle(form.batch_sizes)
         self._partitions = itertools.cycle(range(topics.partitions))
         self._runner = asyncio.Runner()
 
@@ -112,7 +123,8 @@ class Backlog:
     async def _connect(self):
         producer = AIOKafkaProducer(
             bootstrap_servers=self._topics.broker,
-            transactional_id=f"{self._topics.app}-harness",
+            transactional_id=f"{self._topics.app}-harness-{uuid.uuid4().hex}",
+            compression_type=self._form.compression,
             transaction_timeout_ms=600_000,
             max_batch_size=1_000_000,
         )
@@ -121,13 +133,13 @@ class Backlog:
 
     async def _stage(self, records_by_topic):
         await self._producer.begin_transaction()
-        deliveries = []
+        deliveries, headers, now_ms = [], list(self._form.headers), time.time_ns() // 1_000_000
         for topic, records in records_by_topic.items():
             remaining = iter(records)
             while chunk := list(itertools.islice(remaining, next(self._sizes))):
                 batch = self._producer.create_batch()
                 for key, value in chunk:
-                    batch.append(key=key, value=value, timestamp=None)
+                    batch.append(key=key, value=value, timestamp=now_ms, headers=headers)
                 partition = next(self._partitions)
                 deliveries.append(
                     await self._producer.send_batch(batch, topic, partition=partition)

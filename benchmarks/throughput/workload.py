@@ -5,6 +5,7 @@ Cases are numbered. Case k has its own id and the evidence of simulated case k m
 
 import dataclasses
 from collections import Counter
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +16,7 @@ from grounded_decision.events import Evidence, evidence_of
 from grounded_decision.gate import Gate
 from grounded_decision.learn import RiskTarget
 from grounded_decision.learn.segments import learn_policy
+from grounded_decision.policy.models import Models
 from grounded_decision.reasons import reasons_in
 from grounded_decision.simulate import simulate
 
@@ -24,6 +26,10 @@ LEARNING_CASES = 150_000
 SEGMENTS = 50
 MAX_RISK = 0.05
 ACCOUNTS = 100_003
+MODELS = ("v1", "v2")
+# The outcome window where cases settle. It is the heartbeats that keep them pending.
+WINDOW_SECONDS = 1
+NO_CASES = np.arange(0)
 
 
 class WrongOutput(Exception):
@@ -35,6 +41,7 @@ class Totals(NamedTuple):
     acts: int = 0
     errors: int = 0
     outcomes: int = 0
+    settled: int = 0
 
 
 class _Decision(msgspec.Struct, gc=False):
@@ -53,7 +60,12 @@ def simulate_history():
     count = POOL_CASES + LEARNING_CASES
     history = simulate(count, seed=0).take(random.permutation(count))
     countries = Categories.of([f"c{code:02}" for code in random.integers(SEGMENTS, size=count)])
-    cases = dataclasses.replace(history.cases, fields={"country": countries})
+    models = Categories.of(random.choice(MODELS, size=count).tolist())
+    cases = dataclasses.replace(
+        history.cases,
+        fields={"country": countries, "model": models},
+        numbers={"amount": random.lognormal(3.5, 1, size=count).round(2)},
+    )
     return dataclasses.replace(history, cases=cases)
 
 
@@ -63,15 +75,37 @@ def case_ids(numbers):
     return [b"pay-%016x" % value for value in scrambled.tolist()]
 
 
-class Workload:
-    def __init__(self, history, params_path, segment_by=None):
-        past, pool = history.take(slice(POOL_CASES, None)), history.take(slice(POOL_CASES))
-        policy = learn_policy(past, RiskTarget(MAX_RISK), segment_by=segment_by)
-        policy.save(params_path)
-        self.params_path = params_path
-        self.fingerprint = policy.fingerprint
+def heartbeat(through):
+    """The record which says that all outcomes until then have been sent."""
+    event = {"heartbeat": True, "complete_through": datetime.fromtimestamp(through, UTC)}
+    return None, msgspec.json.encode(event)
 
-        masks = Gate(policy).reasons(pool.cases)
+
+def _policies(past, segment_by, targeted):
+    if not targeted:
+        return [learn_policy(past, RiskTarget(MAX_RISK), segment_by=segment_by)]
+    targets = dict.fromkeys(past.cases.actions.names, RiskTarget(MAX_RISK))
+    models = past.cases.categories("model")
+    return [
+        learn_policy(past.take(models.isin([model])), targets, weight_by="amount", model=model)
+        for model in MODELS
+    ]
+
+
+class Workload:
+    """`with_amounts` adds `amount` and `model` to the events; `targeted` params read them."""
+
+    def __init__(self, history, directory, segment_by=None, with_amounts=False, targeted=False):
+        past, pool = history.take(slice(POOL_CASES, None)), history.take(slice(POOL_CASES))
+        policies = _policies(past, segment_by, targeted)
+        directory.mkdir()
+        self.fingerprints = [policy.fingerprint for policy in policies]
+        self.params_paths = [directory / f"{number}.json" for number in range(len(policies))]
+        for policy, path in zip(policies, self.params_paths, strict=True):
+            policy.save(path)
+
+        gate = Gate(Models.of(policies))
+        masks = gate.reasons(pool.cases)
         self._acted = masks == 0
         self._correct = pool.action_was_correct == 1
         if not self._acted.any() or self._correct[self._acted].mean() < 1 - MAX_RISK:
@@ -79,17 +113,21 @@ class Workload:
         self.act_rate = self._acted.mean()
 
         actions, evidence = pool.cases.actions.tolist(), list(evidence_of(pool.cases))
-        countries = pool.cases.categories("country").tolist()
+        columns = {"proposed_action": actions, "country": pool.cases.categories("country").tolist()}
+        if with_amounts:
+            columns["amount"] = pool.cases.weights("amount").tolist()
+            columns["model"] = pool.cases.categories("model").tolist()
+        columns["evidence"] = evidence
         # All of an event that follows its case id.
         self._tails = [
-            msgspec.json.encode({"proposed_action": action, "country": country, "evidence": known})[
-                1:
-            ]
-            for action, country, known in zip(actions, countries, evidence, strict=True)
+            msgspec.json.encode(dict(zip(columns, row, strict=True)))[1:]
+            for row in zip(*columns.values(), strict=True)
         ]
+        rows = zip(
+            masks.tolist(), actions, gate.versions(pool.cases).tolist(), evidence, strict=True
+        )
         self._decisions = [
-            ("hold" if mask else "act", reasons_in(mask), action, self.fingerprint, known)
-            for mask, action, known in zip(masks.tolist(), actions, evidence, strict=True)
+            ("hold" if mask else "act", reasons_in(mask), *others) for mask, *others in rows
         ]
 
     def evidence(self, numbers):
@@ -112,14 +150,15 @@ class Workload:
             for key, value in self.evidence(numbers)
         ]
 
-    def totals(self, before, decided, answered):
-        """The totals once cases `decided` and the outcomes of cases `answered` are added."""
+    def totals(self, before, decided=NO_CASES, answered=NO_CASES, settled=NO_CASES):
+        """The totals once these cases are decided, answered and settled."""
         rows = answered % POOL_CASES
         return Totals(
             before.cases + len(decided),
             before.acts + int(self._acted[decided % POOL_CASES].sum()),
             before.errors + int((self._acted[rows] & ~self._correct[rows]).sum()),
             before.outcomes + len(answered),
+            before.settled + len(settled),
         )
 
     def verify_decisions(self, records, good, bad=None):

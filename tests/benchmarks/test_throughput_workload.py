@@ -15,14 +15,14 @@ NUMBERS = np.arange(200)
 
 @pytest.fixture(scope="module")
 def workload(tmp_path_factory):
-    return Workload(simulate_history(), tmp_path_factory.mktemp("bench") / "params.json")
+    return Workload(simulate_history(), tmp_path_factory.mktemp("bench") / "params")
 
 
 @pytest.fixture
 def decisions(workload):
     cases = decode_evidence([value for _, value in workload.evidence(NUMBERS)]).cases
-    reasons = Gate(Policy.load(workload.params_path)).reasons(cases)
-    values = encode_decisions(cases, reasons, workload.fingerprint, 0)
+    reasons = Gate(Policy.load(workload.params_paths[0])).reasons(cases)
+    values = encode_decisions(cases, reasons, workload.fingerprints[0], 0)
     records = list(zip(map(str.encode, cases.case_ids), values, strict=True))
     workload.verify_decisions(records, NUMBERS)
     return records

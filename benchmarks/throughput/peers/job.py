@@ -1,4 +1,4 @@
-"""The job that each peer runs, one case at a time, apart from how it is wired to Kafka.
+"""The job that a Python peer runs, one case at a time, apart from how it is wired to Kafka.
 
 It is written apart from the library, because the peers' environments lack it and a per-case rule
 suits them best. The harness compares their decisions with the library's.
@@ -26,15 +26,15 @@ class Config(msgspec.Struct):
     evidence_topic: str
     outcomes_topic: str
     decisions_topic: str
-    by_case_topic: str
+    settled_topic: str
     partitions: int
     whole_job: bool
+    window_ms: int
     params: str
     fingerprint: str
     data_dir: str
     totals_file: str
-    commit_interval_s: float | None
-    low_latency: bool
+    snapshot_interval_s: int
 
 
 CONFIG = msgspec.json.decode(os.environ["BENCHMARK_JOB"], type=Config)
@@ -60,9 +60,11 @@ class EvidenceEvent(msgspec.Struct, gc=False):
 
 
 class OutcomeEvent(msgspec.Struct, gc=False):
-    case_id: Name
-    action_was_correct: bool
+    case_id: Name | None = None
+    action_was_correct: bool | None = None
     timestamp: datetime | None = None
+    # Only a heartbeat has it.
+    complete_through: datetime | None = None
 
 
 class Decision(msgspec.Struct, gc=False):
@@ -88,6 +90,7 @@ class Case(msgspec.Struct, array_like=True, gc=False):
 encode = msgspec.json.Encoder().encode
 pack = msgspec.msgpack.Encoder().encode
 unpack = msgspec.msgpack.Decoder(Case).decode
+unpack_ids = msgspec.msgpack.Decoder(list[str]).decode
 _decode_evidence = msgspec.json.Decoder(EvidenceEvent).decode
 _decode_outcome = msgspec.json.Decoder(OutcomeEvent).decode
 
@@ -162,16 +165,20 @@ def decided_half(decision):
 
 
 def outcome_half(value, arrival_ms):
-    """The case id, and the outcome as half of a case."""
+    """The case id, and the outcome as half of a case; or "", and a heartbeat's time."""
     event = _decode_outcome(value)
+    if event.complete_through:
+        return "", int(event.complete_through.timestamp() * 1000)
+    if event.case_id is None or event.action_was_correct is None:
+        raise ValueError("invalid outcome")
     stated_ms = int(event.timestamp.timestamp() * 1000) if event.timestamp else arrival_ms
     return event.case_id, Case(None, event.action_was_correct, min(stated_ms, arrival_ms))
 
 
 # Shared memory, which the harness reads at no cost to the peer.
 with Path(CONFIG.totals_file).open("r+b") as _file:
-    _totals = memoryview(mmap.mmap(_file.fileno(), 0)).cast("q")
-CASES, ACTS, ERRORS, OUTCOMES = range(4)
+    TOTALS = memoryview(mmap.mmap(_file.fileno(), 0)).cast("q")
+CASES, ACTS, ERRORS, OUTCOMES, SETTLED, UNSAVED = range(6)
 _NOTHING = Case()
 
 
@@ -182,14 +189,14 @@ def join(case, half):
     if half.acted is None:
         if correct is None or (half.outcome_ms, not half.correct) > (outcome_ms, not correct):
             if correct is None and acted is not None:
-                _totals[OUTCOMES] += 1
+                TOTALS[OUTCOMES] += 1
             correct, outcome_ms = half.correct, half.outcome_ms
     elif acted is None or half.acted > acted:
         if acted is None:
-            _totals[CASES] += 1
-            _totals[OUTCOMES] += correct is not None
+            TOTALS[CASES] += 1
+            TOTALS[OUTCOMES] += correct is not None
         acted, record = half.acted, half.record
-        _totals[ACTS] += acted
+        TOTALS[ACTS] += acted
     if acted and correct is not None:
-        _totals[ERRORS] += (not correct) - (case.acted is True and case.correct is False)
+        TOTALS[ERRORS] += (not correct) - (case.acted is True and case.correct is False)
     return Case(acted, correct, outcome_ms, record)
