@@ -15,7 +15,7 @@ from grounded_decision.loop.records.settings import EventShape
 from grounded_decision.loop.records.table import pick
 from worker.kafka.admin import topics
 from worker.kafka.client.connection import Connection
-from worker.kafka.client.outbox import BUILDER_BYTES, Outbox, delivered
+from worker.kafka.client.outbox import Outbox, delivered
 from worker.topics.control import read_control
 from worker.topics.names import Names
 from worker.topics.requirements import DEFAULT_PARTITIONS
@@ -53,8 +53,7 @@ async def play(
         need = topics.Need(DEFAULT_PARTITIONS)
         wanted = dict.fromkeys([names.evidence, names.outcomes], need)
         await topics.create(admin, await topics.plan_creation(admin, wanted))
-    options = {"enable_idempotence": True, "max_batch_size": BUILDER_BYTES}
-    async with connection.open(connection.producer(**options)) as producer:
+    async with connection.open(connection.producer(enable_idempotence=True)) as producer:
         # How many cases had been sent, at each time whose outcomes are still to go.
         sent_by: list[tuple[float, int]] = []
         cases = outcomes = 0

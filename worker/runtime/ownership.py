@@ -16,7 +16,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import IllegalOperation
 
 from worker.config import WorkerConfig
-from worker.kafka.client.outbox import BUILDER_BYTES, Outbox, delivered
+from worker.kafka.client.outbox import Outbox, delivered
 from worker.runtime.positions import Position, offsets_lost, stored_positions
 from worker.runtime.processes import RestartNeeded, deadline
 
@@ -105,6 +105,5 @@ class Ownership:
             transactional_id=transactional_id,
             transaction_timeout_ms=TRANSACTION_TIMEOUT_S * 1000,
             enable_idempotence=True,
-            max_batch_size=BUILDER_BYTES,
             retry_backoff_ms=20,
         )

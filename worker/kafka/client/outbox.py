@@ -11,13 +11,12 @@ import numpy as np
 from aiokafka import AIOKafkaProducer, errors
 
 from grounded_decision.errors import UserError
-from worker.kafka.client.private_aiokafka import Headers, fill_batch
+from worker.kafka.client.packing import Column, Headers, pack_records
+from worker.kafka.client.private_aiokafka import PackedBatch
 
 # Under the default max.message.bytes. A topic's own limit is used where it is lower.
 MAX_BATCH_BYTES = 1_000_000
-# Above anything that is put in one batch, so that the builder itself never refuses a record.
-BUILDER_BYTES = 8 * MAX_BATCH_BYTES
-_BATCH_OVERHEAD, _RECORD_OVERHEAD, _HEADER_OVERHEAD = 100, 24, 10
+_BATCH_OVERHEAD, _RECORD_OVERHEAD = 100, 24
 _REFUSALS = (
     errors.CorruptRecordException,
     errors.InvalidTimestampError,
@@ -101,26 +100,15 @@ async def delivered(sends: list[tuple[str, asyncio.Future[Any]]]) -> None:
             ) from None
 
 
-def _pack(producer: AIOKafkaProducer, queue: _Queue, limit: int) -> Iterator[Any]:
-    sizes = _lengths(queue.keys) + _lengths(queue.values) + _RECORD_OVERHEAD
-    if queue.headers is not None:
-        sizes += [
-            sum(len(name.encode()) + len(value) + _HEADER_OVERHEAD for name, value in headers)
-            for headers in queue.headers
-        ]
+def _pack(producer: AIOKafkaProducer, queue: _Queue, limit: int) -> Iterator[PackedBatch]:
+    keys, values = Column.of(queue.keys), Column.of(queue.values)
+    headers = Column.of_headers(queue.headers, len(queue.values))
+    sizes = keys.lengths + values.lengths + headers.lengths + _RECORD_OVERHEAD
     totals = np.concatenate([[0], np.cumsum(sizes)])
     room = min(limit, MAX_BATCH_BYTES) - _BATCH_OVERHEAD
     start, timestamp = 0, time.time_ns() // 1_000_000
     while start < len(sizes):
         stop = max(start + 1, int(totals.searchsorted(totals[start] + room, "right")) - 1)
-        batch = producer.create_batch()
-        headers = repeat([]) if queue.headers is None else queue.headers[start:stop]
-        fill_batch(batch, timestamp, queue.keys[start:stop], queue.values[start:stop], headers)
-        yield batch
+        records = pack_records(keys[start:stop], values[start:stop], headers[start:stop])
+        yield PackedBatch(producer, records, stop - start, timestamp)
         start = stop
-
-
-def _lengths(items: list[bytes | None]) -> Any:
-    if not all(items):
-        items = [item or b"" for item in items]
-    return np.fromiter(map(len, items), np.int64, len(items))  # type: ignore[arg-type]

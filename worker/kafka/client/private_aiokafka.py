@@ -1,15 +1,12 @@
 """aiokafka's private names, but for those in sockets.py. pyproject.toml bounds its version."""
 
 import asyncio
-from collections import deque
-from collections.abc import Iterable, Sequence
-from itertools import count, repeat
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 
-Headers = list[tuple[str, bytes]]
+from worker.kafka.client.packing import pack_batch
 
 
 def speed_up_this_process() -> None:
@@ -42,15 +39,31 @@ async def refresh_metadata(consumer: AIOKafkaConsumer, only: list[str] | None = 
     await consumer._client.force_metadata_update()
 
 
-def fill_batch(
-    batch: BatchBuilder,
-    timestamp_ms: int,
-    keys: Iterable[bytes | None],
-    values: Sequence[bytes | None],
-    headers: Iterable[Headers],
-) -> None:
-    """Appends records known to fit, without a Python call for each."""
-    appended = map(batch._builder.append, count(), repeat(timestamp_ms), keys, values, headers)
-    if deque(appended, maxlen=1)[0] is None:
-        raise OverflowError("the records do not fit in one batch")
-    batch._relative_offset = len(values)
+class PackedBatch(BatchBuilder):  # type: ignore[misc]
+    """Records from `pack_records`, as a closed batch that this producer can send."""
+
+    def __init__(
+        self, producer: AIOKafkaProducer, records: bytes, count: int, timestamp_ms: int
+    ) -> None:
+        self._records, self._relative_offset, self._timestamp_ms = records, count, timestamp_ms
+        self._is_transactional = (
+            getattr(producer._txn_manager, "transactional_id", None) is not None
+        )
+        self._producer_state, self._closed = (-1, -1, 0), True
+        self._buffer: bytes | None = None
+
+    def _set_producer_state(self, producer_id: int, epoch: int, base_sequence: int) -> None:
+        self._producer_state = producer_id, epoch, base_sequence
+
+    def _build(self) -> bytes:
+        """A retry sends the very same bytes."""
+        if self._buffer is None:
+            self._buffer = pack_batch(
+                self._records,
+                self._relative_offset,
+                self._timestamp_ms,
+                self._is_transactional,
+                self._producer_state,
+            )
+            del self._records
+        return self._buffer

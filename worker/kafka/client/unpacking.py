@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import cramjam
+import google_crc32c
 import lz4.frame
 import zstandard
 from aiokafka.codec import snappy_decode
@@ -29,6 +30,7 @@ _PIECE_BYTES = 2 * 2**20
 # A record batch's header: https://kafka.apache.org/documentation/#recordbatch
 _START = struct.Struct(">qi4xb4xhi")  # first offset, length, magic, attributes, last offset delta
 _LENGTH_AT, _LENGTH_FROM, _CODEC_AT, _COUNT_AT, _RECORDS_AT = 8, 12, 22, 57, 61
+_MAGIC_AT, _CHECKSUM_AT, _CHECKED_FROM = 16, 17, 21
 _CODEC_BITS = 0b111
 _STREAMS: dict[int, Callable[[io.BytesIO], Any]] = {
     1: gzip.open,
@@ -115,7 +117,7 @@ def _committed_pieces(
     for span, codec, after in spans:
         try:
             batch = batches.next_batch()
-            if not batch.validate_crc():
+            if not _is_intact(batch, data, span):
                 raise CorruptRecordException
             while to_come and to_come[-1][1] < after:
                 aborting.add(to_come.pop()[0])
@@ -133,6 +135,15 @@ def _committed_pieces(
                 yield list(batch), span.stop - span.start, after
         except _UNREADABLE as error:
             raise UnreadableBatchError(_START.unpack_from(data, span.start)[0], after) from error
+
+
+def _is_intact(batch: Any, data: bytes, span: slice) -> bool:
+    start = span.start
+    if data[start + _MAGIC_AT] < 2:
+        return bool(batch.validate_crc())
+    # aiokafka's own check takes over ten times as long.
+    checksum: int = google_crc32c.value(data[start + _CHECKED_FROM : span.stop])
+    return checksum == int.from_bytes(data[start + _CHECKSUM_AT : start + _CHECKED_FROM])
 
 
 def _decompressed(batch: Any, packed: bytes, codec: int) -> Iterator[_Piece]:

@@ -3,6 +3,7 @@ import tracemalloc
 
 import pytest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 
 from worker.kafka.client.unpacking import MAX_UNPACKED_RECORD_BYTES, Fetched
 
@@ -51,6 +52,25 @@ def test_a_record_too_large_to_unpack_is_cut_and_its_neighbours_are_whole(codec)
     (before, cut, after), _ = Fetched(packed(5, values, codec), 5, ()).take(10**9)
     assert (before.value, cut.offset, after.offset, after.value) == (b"before", 6, 7, b"after")
     assert len(cut.value) < 1.5 * MAX_UNPACKED_RECORD_BYTES
+
+
+@pytest.mark.parametrize("codec", ["none", "lz4"])
+def test_the_checksum_covers_every_byte_from_itself_on(codec):
+    whole = packed(0, [b"a", b"b"], codec)
+    for place in range(17, len(whole)):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1
+        fetched = Fetched(bytes(damaged), 0, ())
+        assert (fetched.take(10**6)[0], bool(fetched.error)) == ([], True), place
+
+
+def test_a_batch_from_before_kafka_0_11_is_checked_too():
+    builder = LegacyRecordBatchBuilder(1, 0, 2**20)
+    builder.append(0, 1000, b"key", b"old")
+    whole = bytes(builder.build())
+    assert [record.value for record in Fetched(whole, 0, ()).take(10**6)[0]] == [b"old"]
+    fetched = Fetched(whole[:-1] + b"?", 0, ())
+    assert (fetched.take(10**6)[0], bool(fetched.error)) == ([], True)
 
 
 def test_a_damaged_batch_is_named_after_all_before_it():
