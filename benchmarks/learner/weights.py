@@ -42,11 +42,7 @@ def act_rates():
 
 
 def nothing_safe():
-    procedures = {
-        "Default": "wide",
-        "Holm": recipe("wide", "holm"),
-        "Classic": "classic",
-    }
+    procedures = {"Default": "wide", "Holm": recipe("wide", "holm"), "Classic": "classic"}
     header("False, where every setting is just above 5%", "Errors", "Spread", *procedures)
     for name, by_size in (ERRORS | {"Only in the heaviest tenth": only_the_heaviest_err}).items():
         for spread in (0.5, 1.5):

@@ -28,9 +28,8 @@ WARNINGS = {
         "of these {cases:,}, or raise max_risk."
     ),
     "too_little_weight": (
-        "Too little history: at these weights, certifying {risk} needs about {needed:,} cases in "
-        "the risk part, even with no error, and it has {tested:,}. Collect about {fewest:,} cases "
-        "or more in place of these {cases:,}, or raise max_risk."
+        "Too little history: at these weights, certifying {risk} needs about {about:,.0f} cases "
+        "even with no error, in place of these {cases:,}. Collect more, or raise max_risk."
     ),
     "cap_too_low": (
         "The weight cap of {cap} holds {over:,} of {cases:,} cases. Raise it, or leave it out and "

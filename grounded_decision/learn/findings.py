@@ -127,8 +127,18 @@ def on_failure(
     if (tested := learned.risk_split.cases) < needed:
         fewest = recipe.fewest_cases(needed, graph=recipe.tries_graph(history.cases))
         fewest = needed if learned.prior_cases else fewest
-        kind = "too_few_trials" if isinstance(test, BinomialTest) else "too_little_weight"
-        yield Finding(kind, risk=risk, needed=needed, tested=tested, fewest=fewest, cases=cases)
+        if isinstance(test, BinomialTest):
+            yield Finding(
+                "too_few_trials",
+                risk=risk,
+                needed=needed,
+                tested=tested,
+                fewest=fewest,
+                cases=cases,
+            )
+        else:
+            about = float(f"{max(fewest, 1.1 * cases):.2g}")
+            yield Finding("too_little_weight", risk=risk, about=about, cases=cases)
     if tested < needed or backwards:
         return
     single_start = (recipe.name, recipe.procedure) == ("classic", "fixed_sequence")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from grounded_decision.cases.schema import WEIGHT_RANGE
 from grounded_decision.cases.table import UNKNOWN, Bools, History, Ints
 from grounded_decision.gate import Gate
 from grounded_decision.learn import findings, procedures, totals
@@ -214,6 +215,13 @@ def _acts(learned: LearnedParameters, history: History) -> Bools:
     return acts
 
 
+def _uncapped(learned: LearnedParameters) -> LearnedParameters:
+    """Errors that grow in size also outgrow the cap, which hides much of their rise among acts."""
+    return replace(
+        learned, weights=learned.weights and replace(learned.weights, cap=WEIGHT_RANGE[1])
+    )
+
+
 def _for_the_end(
     run: LearningRun,
     history: History,
@@ -225,14 +233,17 @@ def _for_the_end(
 ) -> tuple[LearningRun, list[findings.Finding]]:
     """If errors rose, choose again, among the certified settings that also pass since then."""
     learned, target, dated = run.learned, run.learned.target, _dated(history)
-    acts = _acts(learned, history)
-    trials = dated if target.counts_holds else dated & acts
-    times, wrong = history.timestamp_ms[trials], (split.wrong[: len(history)] & acts)[trials]
-    sizes = weighing.sizes if weighing.prospects else None
-    weights = None if sizes is None else sizes[: len(history)][trials] * weighing.cap
-    timeline = Timeline(times, wrong, weights)
-    run = replace(run, timeline=timeline)
-    since = start_of_rise(*timeline) if rise_ms is None else rise_ms
+
+    def timeline(acts: Bools) -> Timeline:
+        trials = dated if target.counts_holds else dated & acts
+        sizes = weighing.sizes if weighing.prospects else None
+        weights = None if sizes is None else sizes[: len(history)][trials] * weighing.cap
+        wrong = split.wrong[: len(history)] & acts
+        return Timeline(history.timestamp_ms[trials], wrong[trials], weights)
+
+    watched = timeline(_acts(_uncapped(learned) if weighing.prospects else learned, history))
+    run = replace(run, timeline=watched)
+    since = start_of_rise(*watched) if rise_ms is None else rise_ms
     if since is None or learned.period is None:
         return run, []
 
@@ -245,6 +256,7 @@ def _for_the_end(
     ).risk
     certified = np.flatnonzero(run.candidates.certified)
     chosen = _choose(run.candidates, certified[recent.test.passes(certified, level)])
+    first = timeline(_acts(learned, history))
     period = replace(learned.period, rests_since_ms=since)
     settings = _settings(chosen, counts, history, target, learned.weights)
     learned = replace(learned, **settings, period=period)
@@ -252,8 +264,8 @@ def _for_the_end(
         "rise_unmet" if chosen is None else "rise",
         since=since,
         cases=recent.cases,
-        rate=timeline.rate(times >= since),
-        earlier_rate=timeline.rate(times < since),
+        rate=first.rate(first.times_ms >= since),
+        earlier_rate=first.rate(first.times_ms < since),
     )
     return replace(run, learned=learned, chosen=chosen), [finding]
 

@@ -22,6 +22,9 @@ _TREND_ODDS = -NormalDist().inv_cdf(0.006)
 _STRETCH_ODDS = np.array([-NormalDist().inv_cdf(0.004 * s / _SHARES.sum()) for s in _SHARES])
 # Once there is a rise, a stretch this long is judged by its rate, without proving one of its own.
 _LONG = 1 / 8
+# With weights, a shorter one is seldom enough to pass on. It must be worse by this many standard
+# errors, or chance would often pick it over a long one that is just as bad.
+_SHORT_ODDS = 2
 # A segment is spared a rise in the whole if it falls this many standard errors short of it.
 _SPARED_ODDS = 3
 # Ups and downs are measured on blocks of up to this many bins. Chance explains some excess.
@@ -55,16 +58,17 @@ def start_of_rise(times_ms: Ints, wrong: Bools, weights: Floats | None = None) -
 
 def _find_rise(timeline: Timeline) -> tuple[int, bool] | None:
     """Its start, and whether it is in weight. More errors show sooner in their number."""
+    short_odds = 0 if timeline.weights is None else _SHORT_ODDS
     if timeline.weights is not None:
         times, wrong, sizes = (*timeline[:2], timeline.as_cases())
         counted = sizes > 0
-        if (since := _rise(times[counted], wrong[counted], sizes[counted])) is not None:
+        if (since := _rise(times[counted], wrong[counted], sizes[counted], short_odds)) is not None:
             return since, True
-    since = _rise(timeline.times_ms, timeline.wrong, None)
+    since = _rise(timeline.times_ms, timeline.wrong, None, short_odds)
     return None if since is None else (since, False)
 
 
-def _rise(times_ms: Ints, wrong: Bools, sizes: Floats | None) -> int | None:
+def _rise(times_ms: Ints, wrong: Bools, sizes: Floats | None, short_odds: float) -> int | None:
     if wrong.all() or not wrong.any():
         return None
     # Cases of one moment share a bin: their order in the file says nothing of time.
@@ -85,8 +89,9 @@ def _rise(times_ms: Ints, wrong: Bools, sizes: Floats | None) -> int | None:
     risen = odds > wanted
     if not risen.any() and _trend_odds(trials, errors) <= _TREND_ODDS:
         return None
-    rates = newest_errors[widths - 1] / newest[widths - 1]
-    worst = np.argmax(rates * (risen | (_SHARES[proper] >= _LONG)))
+    long, own_errors = _SHARES[proper] >= _LONG, newest_errors[widths - 1]
+    rates = (own_errors - ~long * short_odds * np.sqrt(own_errors)) / newest[widths - 1]
+    worst = np.argmax(rates * (risen | long))
     return int(starts[-widths[worst]]) if odds[worst] > 0 else None
 
 

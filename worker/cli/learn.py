@@ -83,7 +83,6 @@ def learn(
     from grounded_decision.history import read_history
     from grounded_decision.learn.recipe import as_recipe
     from grounded_decision.learn.segments import policy_run
-    from grounded_decision.policy.checks import is_weight
 
     target = (
         {action: RiskTarget(share, confidence, measure) for action, share in max_risk.items()}
@@ -106,10 +105,7 @@ def learn(
         )
         # A refund or a blank amount is an ordinary row, which is held and counted.
         cases = read(weight_by=weight_by, invalid_evidence="keep" if weight_by else "refuse")
-        if (
-            weight_by
-            and is_weight(cases.cases.weights(weight_by)[invalid_evidence(cases.cases)]).any()
-        ):
+        if weight_by and invalid_evidence(cases.cases).any():
             read()  # Any other fault is refused, with its line.
         doing(f"Testing settings on {len(cases):,} cases")
         learn_for = partial(

@@ -156,7 +156,9 @@ def test_the_cap_is_a_high_quantile_and_is_lower_where_evidence_is_scarce():
 
 def test_fraud_that_grows_in_size_at_the_end_tightens_only_weighted_params():
     process = Payments(growth=3)
-    assert process.results(10)[0] <= 0.2
+    false, acts = process.results(30)
+    assert false == 0
+    assert acts > 0.5
     assert process.results(10, weight_by=None)[0] == 1
     steady = (run_of(Payments(growth=1).draw(seed)).learned for seed in range(20))
     assert sum(learned.period.rests_since_ms is not None for learned in steady) <= 1
