@@ -271,6 +271,16 @@ def test_amounts_may_have_the_sign_of_one_currency(tmp_path, amounts):
         read(*amounts, "£5")
 
 
+def test_the_model_does_not_replace_an_object_of_that_name(weighing):
+    table = {"proposed_action": "allow", "label_score": [0.1], "action_was_correct": [True]}
+    table |= {"case_id": ["a"], "model": ["v1"], "amount": [5]}
+    cases = history_from_columns(table, fields=["model"], weight_by="amount").cases
+    mapping = {"label_score": "model.risk"}
+    batch = decode_evidence([encode_evidence(cases, mapping)[0].value], weighing, mapping=mapping)
+    assert batch.faults == {}
+    assert list(reasons_in(Gate(weighing).reasons(batch.cases)[0])) == [Reason.UNKNOWN_MODEL]
+
+
 def test_objects_carry_their_weight():
     case = HistoricalCase(EvidenceSnapshot(label_score=0.1), "allow", True, "a", weight=12.5)
     assert HistoricalCase.from_dict(case.to_dict()) == case

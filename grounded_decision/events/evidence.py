@@ -198,7 +198,12 @@ class _EvidenceReading(Reading):
 
     def _categories(self, field: str, paths: Sequence[Path], required: bool) -> Categories:
         known = self._policy.known_values(field) if self._policy else ()
-        column = self.checked(field, lists.categories(self.columns.first(paths), known))
+        values = self.columns.first(paths)
+        column, problems = lists.categories(values, known)
+        if field == MODEL:
+            # An object, as in `model.p_fraud`, names no model.
+            problems = {at: each for at, each in problems.items() if type(values[at]) is not dict}
+        self.checked(field, (column, problems))
         if required and "" in column.names:
             why = "" if field == "proposed_action" else ", though every case of the history had it"
             self.require(field, column.isin([""]), why)

@@ -36,7 +36,8 @@ def encode_evidence(
     named |= {name: as_json(name, each) for name, each in cases.numbers.items()}
     for name, values in named.items():
         for path in paths_of(name, mapping)[:1]:
-            placed.setdefault(path, values)
+            if not any(other[: len(path)] == path for other in placed):
+                placed[path] = values
     return _encoded(placed, case_ids)
 
 

@@ -23,6 +23,9 @@ def send(app, prefix, count, wrong=(), right=()):
 def state(app, status):
     (segment,) = status["segments"]
     versions = json.loads(app.command("params", "list", "--json").stdout)
+    for version in versions:
+        # Format 1 has no such fields, and its params have neither.
+        assert (version.pop("model", None), version.pop("weight_by", None)) == (None, None)
     return [status[name] for name in TOTALS], [segment[name] for name in SEGMENT], versions
 
 

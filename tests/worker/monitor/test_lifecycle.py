@@ -201,3 +201,20 @@ def test_errors_that_come_after_the_next_publish_still_raise_the_alarm(
     deployment.send(deployment.names.outcomes, [outcome(case_id, False) for case_id in ids[:200]])
     deployment.wait_for_status(timeout=40, errors=200, alarms=1)
     eventually(lambda: deployment.status()["segments"][0]["steering"]["budget"] < -150)
+
+
+def test_an_attempt_whose_result_is_refused_is_not_run_for_ever(deployment, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\n"
+        "if 'worker.monitor.job' in sys.orig_argv:\n"
+        "    from grounded_decision.loop.relearn import attempt, steps\n"
+        "    steps.run_attempt = lambda _, sample: attempt.Result(\n"
+        "        data_fingerprint=sample.fingerprint, params=b'{}', act_rate=1.0)\n"
+    )
+    options = "--max-risk", "0.05", "--partitions", 1, "--ledger-partitions", 1
+    deployment.worker(*options, window="1s", env={"PYTHONPATH": str(tmp_path)}).wait_until_ready()
+    with deployment.heartbeats():
+        play(deployment, rows(550, wrong_above=0.7))
+        (finished,) = eventually(lambda: logged(deployment, "attempt_finished"), every=0.5)
+    assert (finished["result"], len(logged(deployment, "promotion"))) == ("failed", 1)
+    assert "its result was refused" in finished["detail"]

@@ -157,6 +157,8 @@ def test_replication_on_five_brokers(replicas, in_sync, least, leaderless, expec
         ({"model": "v1"}, "`amount` is missing or null"),
         ({"model": "v1", "payment": {"total": "5.10"}}, "fields amount=payment.total"),
         ({"amount": 5}, "would be held: they have no `model`."),
+        ({"amount": 5, "model": {"p_fraud": 0.1}}, "would be held: they have no `model`."),
+        ({"amount": 5, "model": {"name": "v1"}}, "fields model=model.name"),
         ({"amount": 5, "model_version": "v1"}, "fields model=model_version"),
         ({"of": {"amount": 5, "model": "v1"}}, "fields model=of.model,amount=of.amount"),
         ({"model": "v3", "amount": 5}, "has no params. Those in force are for"),
