@@ -21,12 +21,13 @@ COLUMNS = "Act rate", "Errors / target", "Worst seed's", "Frozen: errors / targe
 
 
 def streams(seeds):
-    fraud = GrowingFraud()
+    fraud = GrowingFraud(days=180, per_day=5000)
     draws = {
         "No drift": replace(fraud, size=1).draw,
         "Fraud triples in size, unweighted params": lambda seed: fraud.draw(seed, None),
         "Fraud triples in size": fraud.draw,
-        "The same, with σ = 1.5": replace(fraud, sigma=1.5).draw,  # noqa: RUF001
+        "The same, at 1,000 a day": replace(fraud, per_day=1000).draw,
+        "At 5,000 a day, with σ = 1.5": replace(fraud, sigma=1.5).draw,  # noqa: RUF001
     }
     if SHARED_HISTORIES.is_dir():
         draws["`flights`, by miles"] = lambda seed: real("flights", seed, weight_by="miles")

@@ -131,7 +131,7 @@ def _on_holding(control: ControlState, segment: Segment) -> list[str]:
     if segment.alarm and settings and target:
         shown = (
             f"at {moment(segment.alarm.at_ms)} the error rate was shown to be at least "
-            f"{percent(segment.alarm.lower_bound)}, "
+            f"{percent(segment.alarm.lower_bound, target.max_risk)}, "
             f"against a target of {exact_percent(target.max_risk)}"
         )
         if segment.alarm_holds or settings.steer == "off":

@@ -1,4 +1,4 @@
-"""The join's stores on disk: one RocksDB for each ledger partition."""
+"""The join's stores on disk: for each ledger partition, a RocksDB and the files of its runs."""
 
 import logging
 import shutil
@@ -7,17 +7,21 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NoReturn
 
 import rocksdict
 
 from grounded_decision.errors import UserError
+from grounded_decision.loop.join.runs import CaseRows, Run
 from grounded_decision.loop.join.store import Changes
 from worker.join.data_dir import lock_directory
+from worker.join.run_files import FileRun, write_run
 from worker.runtime.processes import RestartNeeded
 
 # With the batch in hand, these bound the process's memory, whatever is pending.
-CACHE_BYTES = 96 * 2**20
-WRITE_BUFFER_BYTES = 48 * 2**20
+CACHE_BYTES = 8 * 2**20
+WRITE_BUFFER_BYTES = 24 * 2**20
+ROWS_IN_MEMORY = 1_000_000
 # A partition that moved away often comes back, as in a rolling restart.
 KEEP_UNUSED_S = 3600
 log = logging.getLogger(__name__)
@@ -28,8 +32,8 @@ class DamagedStoreError(RestartNeeded):
 
 
 class RocksStore:
-    def __init__(self, path: Path, options: rocksdict.Options) -> None:
-        self.path = path
+    def __init__(self, path: Path, options: rocksdict.Options, rows_in_memory: int) -> None:
+        self.path, self.rows_in_memory = path, rows_in_memory
         # The ledger is the write-ahead log: each batch holds its offset, and a crash only means
         # reading again what had not been flushed.
         self._no_log = rocksdict.WriteOptions()
@@ -66,22 +70,48 @@ class RocksStore:
                 batch.put(key, block)
         with self._explained():
             self._db.write(batch, self._no_log)
+            if changes.runs is not None:
+                self._delete_runs_but(changes.runs)
+
+    def save_run(self, number: int, parts: Iterator[CaseRows]) -> Run:
+        with self._explained():
+            write_run(self._run_file(number), parts)
+        return self.open_run(number)
+
+    def open_run(self, number: int) -> Run:
+        with self._explained():
+            return FileRun(self._run_file(number), self._discard)
+
+    def _run_file(self, number: int) -> Path:
+        return self.path / f"{number:06}.cases"
+
+    def _delete_runs_but(self, numbers: list[int]) -> None:
+        if unused := set(self.path.glob("*.cases")) - set(map(self._run_file, numbers)):
+            # Until then, a crash would bring back a header that lists them.
+            self._db.flush()
+            for path in unused:
+                path.unlink()
 
     def close(self) -> None:
         # What cannot be flushed is read from the ledger again.
         with suppress(Exception):
             self._db.close()
 
+    def _discard(self, why: str) -> NoReturn:
+        self.close()
+        shutil.rmtree(self.path, ignore_errors=True)
+        raise DamagedStoreError(f"{self.path} was damaged: {why}") from None
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except DamagedStoreError:
+            raise
         except Exception as error:  # rocksdict raises nothing more specific
             text = str(error)
             if any(sign in text for sign in ("Corruption", "No such file", "Invalid argument")):
-                self.close()
-                shutil.rmtree(self.path, ignore_errors=True)
-                raise DamagedStoreError(f"{self.path} was damaged: {text}") from None
+                self._discard(text)
             if isinstance(error, OSError) or "IO error" in text:
                 raise UserError(
                     f"The join cannot use {self.path}: {text}. Free the disk or choose another "
@@ -97,6 +127,7 @@ class Stores:
         self._directory, self._deployment = directory, deployment
         self._lock = lock_directory(directory)
         self._options = _options(max(WRITE_BUFFER_BYTES // partitions, 2**20))
+        self._rows_in_memory = ROWS_IN_MEMORY // partitions
         self._open: dict[int, RocksStore] = {}
         self._unused_since: dict[Path, float] = {}
 
@@ -107,10 +138,10 @@ class Stores:
             shutil.rmtree(path, ignore_errors=True)
         if partition not in self._open:
             try:
-                self._open[partition] = RocksStore(path, self._options)
+                self._open[partition] = RocksStore(path, self._options, self._rows_in_memory)
             except DamagedStoreError as error:
                 log.warning("%s. Rebuilding it from Kafka.", error)
-                self._open[partition] = RocksStore(path, self._options)
+                self._open[partition] = RocksStore(path, self._options, self._rows_in_memory)
         return self._open[partition]
 
     def keep_only(self, partitions: set[int]) -> None:
@@ -131,25 +162,17 @@ class Stores:
 
 def _options(write_buffer_bytes: int) -> rocksdict.Options:
     table = rocksdict.BlockBasedOptions()
-    table.set_bloom_filter(10, False)
-    table.set_block_size(8192)
-    table.set_block_restart_interval(4)
-    table.set_data_block_index_type(rocksdict.DataBlockIndexType.binary_and_hash())
+    table.set_block_size(65536)
     table.set_block_cache(rocksdict.Cache(CACHE_BYTES))
-    # Indexes and filters grow with the state, so they live in the cache too, in small pieces.
+    # Indexes grow with the state, so they live in the cache too, in small pieces.
     table.set_cache_index_and_filter_blocks(True)
     table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
-    table.set_partition_filters(True)
-    table.set_metadata_block_size(16384)
-    table.set_pin_l0_filter_and_index_blocks_in_cache(True)
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
     options.set_block_based_table_factory(table)
     options.set_write_buffer_size(write_buffer_bytes)
     options.set_max_bytes_for_level_base(4 * write_buffer_bytes)
     options.set_allow_concurrent_memtable_write(False)
-    options.set_memtable_whole_key_filtering(True)
-    options.set_memtable_prefix_bloom_ratio(0.03)
     options.set_compression_type(rocksdict.DBCompressionType.none())
     # Blocks of evidence are written once and read once, so compaction need not copy them.
     options.set_enable_blob_files(True)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grounded_decision.cases.table import NO_TIME, Ints
+from grounded_decision.loop.join.store import REPORTS_PREFIX, Store
 from grounded_decision.loop.records.counts import Label
 from grounded_decision.loop.records.join_state import CASE, REPORT
 from grounded_decision.loop.records.ledger import OUTCOME_ID, Outcomes
@@ -26,8 +27,13 @@ def labels_of(cases: NDArray[np.void]) -> NDArray[np.uint8]:
     return labels
 
 
+def reports_keys(cases: NDArray[np.void]) -> list[bytes]:
+    """Where the store has the REPORTs of cases with several outcome ids, until they settle."""
+    return [REPORTS_PREFIX + name.tobytes() for name in cases["name"]]
+
+
 def revise(
-    cases: NDArray[np.void], stored: list[bytes | None], places: Ints, outcomes: Outcomes
+    cases: NDArray[np.void], store: Store, places: Ints, outcomes: Outcomes
 ) -> tuple[NDArray[np.void], dict[int, bytes]]:
     """The cases after the outcomes at these places, and the REPORTs of those with several ids.
 
@@ -57,8 +63,9 @@ def revise(
     for row in np.flatnonzero(several[places]).tolist():
         sent[int(places[row])].append((int(hashes[row]), int(times[row]), int(wrong_if[row])))
     tails = {}
-    for place, news in sent.items():
-        reports = _by_id(_reports(cases[place], stored[place]) + news)
+    earlier = store.get(reports_keys(cases.take(list(sent)))) if sent else []
+    for (place, news), stored in zip(sent.items(), earlier, strict=True):
+        reports = _by_id(_reports(cases[place], stored) + news)
         revised["reports"][place] = len(reports)
         revised["wrong_if"][place] = np.bitwise_or.reduce(reports["wrong_if"])
         tails[place] = reports.tobytes()
@@ -68,7 +75,7 @@ def revise(
 
 def _reports(case: np.void, stored: bytes | None) -> list[tuple[int, int, int]]:
     if case["reports"] and stored:
-        return list(np.frombuffer(stored[CASE.itemsize :], REPORT).tolist())
+        return list(np.frombuffer(stored, REPORT).tolist())
     if case["label"] == Label.MISSING:
         return []
     return [(int(case["outcome_hash"]), int(case["labelled_at"]), int(case["wrong_if"]))]

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grounded_decision.cases.table import Bools, Ints
-from grounded_decision.loop.join.labels import labels_of, revise
+from grounded_decision.loop.join.index import CaseIndex
+from grounded_decision.loop.join.labels import labels_of, reports_keys, revise
+from grounded_decision.loop.join.runs import WHOLE_ROW, distinct, names_of
 from grounded_decision.loop.join.slices import SliceTally
 from grounded_decision.loop.join.store import Changes, Store
 from grounded_decision.loop.join.tally import NO_ACTIVATION, Tally
@@ -18,11 +20,10 @@ from grounded_decision.loop.records.counts import (
     Label,
     delay_bins,
 )
-from grounded_decision.loop.records.join_state import CASE, UNDECIDED, SettlingClock, unpack_cases
+from grounded_decision.loop.records.join_state import UNDECIDED, SettlingClock
 from grounded_decision.loop.records.ledger import Decisions, Outcomes, cohort_of
 from grounded_decision.loop.records.settings import slice_ms
 from grounded_decision.loop.records.table import pick
-from grounded_decision.loop.slots import as_bytes
 
 _IS_ACT = np.append(IS_ACT, False)
 # A case counts once, under the first of its decisions of the highest rank: an act, else a hold that
@@ -31,7 +32,6 @@ _RANK = np.where(_IS_ACT, 3, 2)
 _RANK[Kind.HELD_UNCOUNTED], _RANK[UNDECIDED] = 1, 0
 # numpy is slow to compare with the members themselves.
 _MISSING, _WRONG = Label.MISSING.value, Label.WRONG.value
-_WHOLE_ROW = np.dtype(f"V{CASE.itemsize}")
 
 
 def _how_many(flags: Bools) -> int:
@@ -49,6 +49,7 @@ class Pairing:
     def __init__(
         self,
         store: Store,
+        index: CaseIndex,
         clock: SettlingClock,
         tallies: tuple[Tally, SliceTally],
         decisions: Decisions,
@@ -56,15 +57,11 @@ class Pairing:
     ) -> None:
         self._clock, self._decisions, self._outcomes = clock, decisions, outcomes
         self._tally, self._slices = tallies
-        named = decisions.case_ids + outcomes.case_ids
-        # RocksDB reads and writes keys in order much faster than it takes to sort them.
-        self._case_ids = sorted(dict.fromkeys(named))
-        self._repeats = len(self._case_ids) < len(named)
-        index = dict(zip(self._case_ids, range(len(named)), strict=False))
-        places = np.fromiter(map(index.__getitem__, named), np.int64, len(named))
+        self._store, self._index = store, index
+        names, places = distinct(names_of(decisions.case_ids + outcomes.case_ids))
+        self._repeats = len(names) < len(places)
         self._decided, self._labelled = places[: len(decisions)], places[len(decisions) :]
-        self._stored = store.get(self._case_ids)
-        self._cases = unpack_cases(self._stored)
+        self._cases = index.find(names)
         self._changed = np.zeros(len(self._cases), bool)
         self._reports: dict[int, bytes] = {}
         # Outcomes by what they turned out to be. One that waits for its case is not yet among them.
@@ -83,15 +80,9 @@ class Pairing:
         return counted, *self._apply_outcomes(offset)
 
     def save(self, changes: Changes) -> None:
-        changed = np.flatnonzero(self._changed)
-        case_ids, cases = self._case_ids, self._cases
-        if len(changed) < len(cases):
-            case_ids, cases = pick(case_ids, changed.tolist()), cases.take(changed)
-        values = as_bytes(cases)
-        for row in np.flatnonzero(cases["reports"]).tolist():
-            place = int(changed[row])
-            values[row] += self._reports.get(place) or (self._stored[place] or b"")[CASE.itemsize :]
-        changes.put(case_ids, values)
+        self._index.add(_chosen(self._cases, self._changed), changes)
+        if reports := self._reports:
+            changes.put(reports_keys(self._cases.take(list(reports))), list(reports.values()))
 
     def _apply_decisions(self) -> Decisions:
         cases, places, rows = self._cases, self._decided, self._decisions.rows
@@ -131,7 +122,7 @@ class Pairing:
 
     def _apply_outcomes(self, offset: int) -> tuple[list[bytes], int]:
         cases, clock, rows = self._cases, self._clock, self._outcomes.rows
-        revised, reports = revise(cases, self._stored, self._labelled, self._outcomes)
+        revised, reports = revise(cases, self._store, self._labelled, self._outcomes)
         arrived = np.zeros(len(cases), np.int64)
         arrived[self._labelled] = rows["cohort"]
         named, decided = arrived != 0, cases["kind"] != UNDECIDED
@@ -162,7 +153,9 @@ class Pairing:
         cohort = max(int(rows["cohort"].max()), clock.oldest_open_cohort)
         cases["cohort"][waiting] = cohort
         self._tally.slots(np.array([cohort]), np.array([NO_ACTIVATION]), np.array([0]), offset)
-        return pick(self._case_ids, waiting.tolist()), cohort
+        row_of = np.empty(len(cases), np.int64)
+        row_of[self._labelled] = np.arange(len(rows))
+        return pick(self._outcomes.case_ids, row_of[waiting].tolist()), cohort
 
     def _count_late_errors(self, places: Ints, arrived: Ints, offset: int) -> None:
         """Once each, in the slice in which they came."""
@@ -184,7 +177,7 @@ class Pairing:
         self.results["correct"] += len(labels) - wrong
 
     def _put(self, places: Ints, cases: NDArray[np.void]) -> None:
-        self._cases.view(_WHOLE_ROW)[places] = cases.view(_WHOLE_ROW)
+        self._cases.view(WHOLE_ROW)[places] = cases.view(WHOLE_ROW)
         self._changed[places] = True
 
     def _first_of_highest(self, places: Ints, ranks: Ints) -> Ints:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from grounded_decision.loop.join.archive import CASES_PER_STEP, Archive, Archived
 from grounded_decision.loop.join.clock import advance
+from grounded_decision.loop.join.index import CaseIndex
 from grounded_decision.loop.join.pairing import Pairing
 from grounded_decision.loop.join.slices import SliceTally
 from grounded_decision.loop.join.store import HEADER_KEY, Changes, Store
@@ -69,10 +70,13 @@ class Join:
         self._clock = self._header.clock
         self._tally = Tally(store, self._header.tally_capacity)
         self._slices = SliceTally(store)
-        self._archive = Archive(store, self._header.block_serial)
+        self._index = CaseIndex(store, self._header.cases)
+        self._archive = Archive(store, self._index, self._header.block_serial)
+        for changes in self._index.migrations():
+            self._write(changes)
         # Outcomes by what they turned out to be, since this object was made.
         self.results: Counter[str] = Counter()
-        # Whether another report would archive or forget more, even with no new input.
+        # Whether another report would archive more, even with no new input.
         self.has_backlog = False
         if not self.restoring:
             self._adopt_checkpoint()
@@ -148,11 +152,8 @@ class Join:
         self.has_backlog = bool(changes.blocks)
         self._tally.retire(through, changes)
         self._slices.retire(through, changes)
-        if changes.blocks or changes.deleted:
-            self._write(changes)
-        changes = Changes()
-        if self._archive.forget(through - self._clock.outcome_window_ms, changes):
-            self.has_backlog = True
+        self._index.forget(through - self._clock.outcome_window_ms, changes)
+        if changes.blocks or changes.deleted or changes.runs is not None:
             self._write(changes)
 
     def _pair(self, decisions: list[Decisions], outcomes: list[Outcomes], next_offset: int) -> None:
@@ -161,6 +162,7 @@ class Join:
         if decisions or outcomes:
             pairing = Pairing(
                 self._store,
+                self._index,
                 self._clock,
                 (self._tally, self._slices),
                 Decisions.concatenate(decisions),

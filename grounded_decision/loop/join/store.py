@@ -1,4 +1,4 @@
-"""What the join needs from a key-value store, and one that lives in memory."""
+"""What the join needs from a store of keys and of runs, and one that lives in memory."""
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator
@@ -6,12 +6,21 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Protocol
 
-# A case's key is its id in UTF-8, in which these bytes never occur.
+from grounded_decision.loop.join.runs import CaseRows, Run
+
+# In format 1 a case's key was its id in UTF-8, in which these bytes never occur.
 HEADER_KEY = b"\xf8"
 TALLY_PREFIX = b"\xf9"
 PENDING_PREFIX = b"\xfa"
+# Format 1 alone: lists of the cases to delete.
 EXPIRING_PREFIX = b"\xfb"
 SLICE_PREFIX = b"\xfc"
+JOURNAL_PREFIX = b"\xfd"
+REPORTS_PREFIX = b"\xfe"
+
+
+def after(prefix: bytes) -> bytes:
+    return bytes([prefix[0] + 1])
 
 
 @dataclass(slots=True)
@@ -23,6 +32,8 @@ class Changes:
     deleted: list[bytes] = field(default_factory=list)
     # The keys that `scan` must find. None deletes.
     blocks: dict[bytes, bytes | None] = field(default_factory=dict)
+    # The numbers of the runs that are needed from then on, if that has changed.
+    runs: list[int] | None = None
 
     def put(self, keys: list[bytes], values: list[bytes]) -> None:
         self.keys += keys
@@ -30,6 +41,9 @@ class Changes:
 
 
 class Store(Protocol):
+    # How many changed cases may wait in memory before they are saved as a run.
+    rows_in_memory: int
+
     def get(self, keys: list[bytes]) -> list[bytes | None]: ...
 
     def scan(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -37,9 +51,16 @@ class Store(Protocol):
 
     def write(self, changes: Changes) -> None: ...
 
+    def save_run(self, number: int, parts: Iterator[CaseRows]) -> Run: ...
+
+    def open_run(self, number: int) -> Run: ...
+
 
 class MemoryStore:
+    rows_in_memory = 100_000
+
     def __init__(self) -> None:
+        self._runs: dict[int, Run] = {}
         self._values: dict[bytes, bytes] = {}
         self._block_keys: list[bytes] = []
 
@@ -62,3 +83,12 @@ class MemoryStore:
             if block is not None:
                 values[key] = block
                 insort(self._block_keys, key)
+        if changes.runs is not None:
+            self._runs = {number: self._runs[number] for number in changes.runs}
+
+    def save_run(self, number: int, parts: Iterator[CaseRows]) -> Run:
+        self._runs[number] = Run.of(parts)
+        return self._runs[number]
+
+    def open_run(self, number: int) -> Run:
+        return self._runs[number]

@@ -18,23 +18,26 @@ from grounded_decision.loop.records.counts import (
 from grounded_decision.loop.records.ledger import Decisions, Life
 from grounded_decision.loop.records.table import layout
 
-# What is stored under a case's id. New columns go at the end, and `unpack_cases` fills them in.
+# What is kept of each case, in ten words of 8 bytes.
+# - `name` is a 128-bit hash of its id.
 # - `first_offset` is at or before the case's first ledger entry.
 # - `wrong_if` has a bit for each action class, set if the outcomes make that action wrong.
 # - `outcome_hash` is of the one outcome id that the case has had. With several, `reports` counts
-#   the REPORTs that follow the row.
+#   the REPORTs that the store has for it.
 # - `late_error` is set once an error that came too late has been counted.
+# - `check` is for a file to tell damage by.
 CASE = layout(
-    "cohort:i8 first_offset:i8 labelled_at:i8 slot:i4 kind:u1 label:u1 "
-    "reports:u1 wrong_if:u1 outcome_hash:u4 late_error:b1 "
-    "action_class:u1 rung:u1 segment:i2 activation:i4 slice:i8 parts:i8"
+    "name:2u8 cohort:i8 first_offset:i8 labelled_at:i8 slice:i8 parts:i8 slot:i4 activation:i4 "
+    "outcome_hash:u4 segment:i1 rung:u1 kind:u1 label:u1 reports:u1 wrong_if:u1 late_error:b1 "
+    "action_class:u1 check:u4"
 )
 # The newest outcome under one outcome id.
 REPORT = layout("outcome_hash:i8 labelled_at:i8 wrong_if:u1")
 WRONG_EITHER_WAY = 0b11
 # The kind of a case that has no decision yet; it may have an outcome that waits for one.
 UNDECIDED = len(Kind)
-_FORMAT_1_BYTES = 30
+# Format 1 kept one of these under each case's id.
+FORMAT_1_CASE = layout("cohort:i8 first_offset:i8 labelled_at:i8 slot:i4 kind:u1 label:u1")
 
 # The counts of one cohort, activation and segment. `needs_from` is the first ledger offset on
 # which they depend, and `changed_by` the offset that the join had reached when they last changed.
@@ -48,27 +51,27 @@ def whole_slot(stored: bytes | None) -> bytes:
     return stored[: 8 * WEIGHTS_AT] + stored[8 * CASES_AT :]
 
 
-def _blank_case(wrong_if: int) -> bytes:
+def _unknown_case() -> bytes:
     case = np.zeros(1, CASE)
-    case["kind"], case["rung"], case["wrong_if"] = UNDECIDED, NO_RUNG, wrong_if
-    case["parts"] = 1
+    case["kind"], case["rung"], case["parts"] = UNDECIDED, NO_RUNG, 1
     return case.tobytes()
 
 
-_UNKNOWN_CASE, _WRONG_CASE = _blank_case(0), _blank_case(WRONG_EITHER_WAY)
+_UNKNOWN_CASE = _unknown_case()
 
 
-def unpack_cases(stored: list[bytes | None]) -> NDArray[np.void]:
-    rows = [case or _UNKNOWN_CASE for case in stored]
-    if set(map(len, rows)) != {CASE.itemsize}:
-        rows = list(map(_whole_row, rows))
-    return np.frombuffer(bytearray().join(rows), CASE)
+def unknown_cases(names: NDArray[np.uint64]) -> NDArray[np.void]:
+    cases = np.frombuffer(bytearray(_UNKNOWN_CASE) * len(names), CASE)
+    cases["name"] = names
+    return cases
 
 
-def _whole_row(case: bytes) -> bytes:
-    if len(case) == _FORMAT_1_BYTES:
-        return case + (_WRONG_CASE if case[-1] == Label.WRONG else _UNKNOWN_CASE)[len(case) :]
-    return case[: CASE.itemsize]
+def cases_of_format_1(names: NDArray[np.uint64], stored: bytes) -> NDArray[np.void]:
+    cases, old = unknown_cases(names), np.frombuffer(stored, FORMAT_1_CASE)
+    for column in old.dtype.names or ():
+        cases[column] = old[column]
+    cases["wrong_if"] = WRONG_EITHER_WAY * (old["label"] == Label.WRONG)
+    return cases
 
 
 class SliceSlot(msgspec.Struct, array_like=True):
@@ -85,12 +88,19 @@ class Waiting(msgspec.Struct, array_like=True, tag=4):
     count_if_unmatched: bool
 
 
-class Expiring(msgspec.Struct, array_like=True, tag=5):
-    """Archived cases, remembered for one more window so that late outcomes can be told."""
+class RunFile(msgspec.Struct, array_like=True, frozen=True):
+    """A sorted run of cases that the store keeps."""
 
-    case_ids: list[bytes]
-    # Apart from those, since an act never moves to another cohort and is deleted unread.
-    acts: list[bytes] = []
+    number: int
+    last_cohort: int
+
+
+class CaseFiles(msgspec.Struct):
+    # Oldest first. Newer cases are in the journal, whose blocks share these serial numbers.
+    runs: list[RunFile] = []
+    serial: int = 0
+    # Archived cases are remembered for one more window, so that late outcomes can be told.
+    forgotten_through: int = 0
 
 
 class SettlingClock(msgspec.Struct):
@@ -126,6 +136,7 @@ class Header(msgspec.Struct):
     block_serial: int = 0
     # Up to this offset the store was built from a ledger whose start was cut off.
     rebuilt_until: int = 0
+    cases: CaseFiles = msgspec.field(default_factory=CaseFiles)
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -147,5 +158,4 @@ class Checkpoint(msgspec.Struct, frozen=True):
 _BLOCK = "block of the join's state"
 HEADER: Codec[Header] = Codec("header of the join's state", Header, format_1.header)
 PENDING: Codec[Decisions | Waiting] = Codec(_BLOCK, Decisions | Waiting, format_1.entry)
-EXPIRING: Codec[Expiring] = Codec(_BLOCK, Expiring)
 SLICE_SLOTS: Codec[SliceSlot] = Codec(_BLOCK, SliceSlot)

@@ -46,7 +46,7 @@ class DecidedCases(CaseTable):
         "cohort": (1, LATEST_MS),
         "slice": (0, LATEST_MS),
         "activation": (-1, 2**31 - 1),
-        "segment": (UNSEEN_SEGMENT, 2**15 - 2),
+        "segment": (UNSEEN_SEGMENT, 2**7 - 1),
         "kind": (0, len(Kind) - 1),
         "rung": (0, NO_RUNG),
         "action_class": (0, 1),

@@ -7,7 +7,7 @@ be added without a new format.
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -22,8 +22,8 @@ _COLUMN = re.compile(r"(\w+):(\d{0,2})([biuf][1248])")
 _Item = TypeVar("_Item")
 
 
-def pick(items: Sequence[_Item], rows: list[int]) -> list[_Item]:
-    return [items[row] for row in rows]
+def pick(items: list[_Item], rows: list[int] | slice) -> list[_Item]:
+    return items[rows] if isinstance(rows, slice) else [items[row] for row in rows]
 
 
 @lru_cache(maxsize=32)
@@ -69,10 +69,10 @@ class CaseTable(Validated, array_like=True):
     def rows(self) -> NDArray[np.void]:
         return np.frombuffer(self.packed, layout(self.columns))
 
-    def take(self, rows: Ints) -> Self:
-        chosen = rows.tolist()
+    def take(self, rows: Ints | slice) -> Self:
+        chosen = rows if isinstance(rows, slice) else rows.tolist()
         texts = {name: pick(values, chosen) for name, values in self.texts.items()}
-        packed = self.rows.take(rows).tobytes()
+        packed = np.frombuffer(self.packed, f"V{layout(self.columns).itemsize}")[rows].tobytes()
         return type(self)(pick(self.case_ids, chosen), packed, texts, self.columns)
 
     @classmethod
@@ -93,13 +93,13 @@ class CaseTable(Validated, array_like=True):
             yield encoded
             return
         parts = min(len(self), len(encoded) // MAX_PACKED_BYTES + 1)
-        for rows in np.array_split(np.arange(len(self)), parts):
-            yield from self.take(rows).encode_in_parts(codec)
+        for start, stop in pairwise(len(self) * part // parts for part in range(parts + 1)):
+            yield from self.take(slice(start, stop)).encode_in_parts(codec)
 
     def validate(self) -> None:
         lengths = {len(self), len(self.rows), *map(len, self.texts.values())}
         require(len(lengths) == 1, "its columns are of unequal length")
-        # The store's own keys begin with bytes that UTF-8 never has.
+        # Raises unless every id is text.
         b" ".join(self.case_ids).decode()
         if self.columns != self.COLUMNS:
             self.packed, self.columns = self.like(self).packed, self.COLUMNS

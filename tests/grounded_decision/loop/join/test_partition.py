@@ -90,7 +90,9 @@ def test_a_report_has_only_the_rows_that_changed_since_the_checkpoint():
 def test_an_outcome_that_never_finds_its_case_is_counted_and_expires():
     driven = DrivenJoin().run(outcomes(["a"], False, T, T), *time_passes(SETTLES))
     assert driven.progress.unmatched_outcomes == 1
-    assert driven.store.get([b"a"]) == [None]
+    driven.run(decisions(["a"], SETTLES), *time_passes(SETTLES + 2 * WINDOW_MS))
+    assert driven.settled_cases() == {"a": (True, -1)}
+    assert driven.progress.unmatched_outcomes == 1
 
 
 def test_an_outcome_after_settling_is_late_and_changes_nothing():

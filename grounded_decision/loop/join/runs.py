@@ -1,0 +1,102 @@
+"""Runs: arrays of cases that are sorted by the hash of their ids, and never change."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
+
+from grounded_decision.cases.table import Ints
+from grounded_decision.loop.records.join_state import CASE
+
+CaseRows = NDArray[np.void]
+# Two words for each id. Among 10^10 ids, the chance that any two share both is under 10^-18.
+Names = NDArray[np.uint64]
+Keys = NDArray[np.uint32]
+# numpy moves rows of many columns one column at a time, unless it takes them for plain bytes.
+WHOLE_ROW = np.dtype(f"V{CASE.itemsize}")
+# This bounds the memory of a merge, however long its runs are.
+_ROWS_MERGED_AT_ONCE = 2**15
+
+
+def names_of(case_ids: list[bytes]) -> Names:
+    return np.frombuffer(b"".join(map(xxh3_128_digest, case_ids)), "<u8").reshape(-1, 2)
+
+
+def keys_of(names: Names) -> Keys:
+    """What runs are sorted and searched by. A few cases share theirs."""
+    return (names[:, 0] >> 32).astype(np.uint32)
+
+
+def distinct(names: Names) -> tuple[Names, Ints]:
+    """Each name once, in the order of their keys, and the place among those of each one given."""
+    order = names[:, 0].argsort()
+    first, second = names.take(order, axis=0).T
+    same_first, same_second = first[1:] == first[:-1], second[1:] == second[:-1]
+    if np.count_nonzero(same_first > same_second):
+        order = np.lexsort((names[:, 1], names[:, 0]))
+        same_second = np.diff(names[order, 1]) == 0
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = ~(same_first & same_second)
+    places = np.empty(len(order), np.int64)
+    places[order] = is_new.cumsum() - 1
+    return names.take(order[is_new], axis=0), places
+
+
+def same_names(one: Names, other: Names) -> NDArray[np.bool_]:
+    same: NDArray[np.bool_] = (one[:, 0] == other[:, 0]) & (one[:, 1] == other[:, 1])
+    return same
+
+
+class Run:
+    """Of two rows for one case, the later is the newer."""
+
+    def __init__(self, cases: CaseRows, keys: Keys | None = None) -> None:
+        self._cases = cases
+        self.keys = keys_of(cases["name"]) if keys is None else keys
+
+    @classmethod
+    def of(cls, parts: Iterator[CaseRows]) -> "Run":
+        return cls(_joined([np.zeros(0, CASE), *parts]))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def read(self, places: Ints | slice) -> CaseRows:
+        return self._cases[places] if isinstance(places, slice) else self._cases.take(places)
+
+    def find(self, names: Names, keys: Keys) -> Iterator[tuple[Ints, CaseRows]]:
+        """The places in `names` of those that this run has, with their rows, in a part or a few."""
+        # Before the first row comes the last, whose key is then a higher one.
+        at = self.keys.searchsorted(keys, "right") - 1
+        places = (self.keys.take(at) == keys).nonzero()[0]
+        while len(places):
+            cases = self.read(at[places])
+            same = same_names(cases["name"], names.take(places, axis=0))
+            if same.all():
+                yield places, cases
+                return
+            yield places[same], cases.compress(same)
+            places = places[~same]
+            at[places] -= 1
+            places = places[(at[places] >= 0) & (self.keys[at[places]] == keys[places])]
+
+
+def merged(runs: Sequence[Run], after_cohort: int) -> Iterator[CaseRows]:
+    """The cases of these runs, oldest run first, as one run in parts, less early cohorts."""
+    parts = sum(map(len, runs)) // _ROWS_MERGED_AT_ONCE + 1
+    bounds = (np.arange(1, parts) * 2**32 // parts).astype(np.uint32)
+    edges = [[0, *run.keys.searchsorted(bounds).tolist(), len(run)] for run in runs]
+    for part in range(parts):
+        spans = [(run, slice(*own[part : part + 2])) for run, own in zip(runs, edges, strict=True)]
+        cases = _joined([run.read(span) for run, span in spans])
+        order = np.concatenate([run.keys[span] for run, span in spans]).argsort(kind="stable")
+        names = cases["name"].take(order, axis=0)
+        kept = cases["cohort"].take(order) > after_cohort
+        # An old row that another case's parts from its newer one stays, and is never found.
+        kept[:-1] &= ~same_names(names[:-1], names[1:])
+        yield cases.take(order[kept])
+
+
+def _joined(parts: list[CaseRows]) -> CaseRows:
+    return np.concatenate([part.view(WHOLE_ROW) for part in parts]).view(CASE)
