@@ -14,7 +14,9 @@ A new meaning or choice for an existing key needs a new key under "parameters" b
 import hashlib
 import json
 import re
+import struct
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
@@ -26,6 +28,8 @@ FORMAT_VERSION = 2
 # What the learner writes leaves room for an envelope in a Kafka message of 1 MB.
 MAX_WRITTEN_BYTES = 900_000
 MAX_READ_BYTES = 16_000_000
+# Versions of format 2 rely on this.
+_LONG_LIST = 16
 
 PROVENANCE = {"section": "provenance"}
 
@@ -177,14 +181,21 @@ def fingerprint(document: bytes) -> str:
     """A hash of the content, whatever the spacing, the key order and the spelling of numbers."""
     content = msgspec.json.decode(document)
     if content.get("format_version", 1) > 1:
-        content = msgspec.json.Decoder(float_hook=_whole_as_integer).decode(document)
+        content = _by_value(content)
     canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
     return "params@" + hashlib.sha256(canonical.encode()).hexdigest()[:12]
 
 
-def _whole_as_integer(text: str) -> float:
-    """JSON tools write 1.0 as 1."""
-    return int(number) if (number := float(text)).is_integer() else number
+def _by_value(content: Any) -> Any:
+    """JSON tools write 1.0 as 1. Long lists are hashed as doubles: printing them is slow."""
+    if isinstance(content, dict):
+        return {key: _by_value(value) for key, value in content.items()}
+    if isinstance(content, list):
+        if len(content) > _LONG_LIST:
+            with suppress(struct.error):
+                return hashlib.sha256(struct.pack(f"<{len(content)}d", *content)).hexdigest()
+        return list(map(_by_value, content))
+    return int(content) if isinstance(content, float) and content.is_integer() else content
 
 
 # A JSON string holds no raw line break, so this never matches inside one.

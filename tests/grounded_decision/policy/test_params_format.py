@@ -86,9 +86,9 @@ def test_nor_does_one_that_re_learning_made_of_a_segmented_policy():
 
 
 def test_a_version_of_format_2_is_that_of_the_stored_document():
-    assert_keeps_its_version(CAPPED, "params@551f06372ef6")
+    assert_keeps_its_version(CAPPED, "params@a9e8c4a92c8a")
     as_jq_writes = json.dumps(CAPPED, sort_keys=True).replace(".0,", ",")
-    assert Policy.from_json(as_jq_writes.encode()).fingerprint == "params@551f06372ef6"
+    assert Policy.from_json(as_jq_writes.encode()).fingerprint == "params@a9e8c4a92c8a"
 
     log = ControlLog(policy("fr", "de"))
     relearn(log, "de", CAPPED)
@@ -96,7 +96,7 @@ def test_a_version_of_format_2_is_that_of_the_stored_document():
     assert mixed.to_dict()["format_version"] == 2
     assert [each.fingerprint for each in mixed.segments.values()] == [
         learned().fingerprint,
-        "params@551f06372ef6",
+        "params@a9e8c4a92c8a",
     ]
     assert_keeps_its_version(mixed.to_dict(), log.state.policy.fingerprint)
 
