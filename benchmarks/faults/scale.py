@@ -70,7 +70,7 @@ class Scale:
             f"Rebuild at {REBUILD_TARGET:,} or more": _verdict(
                 self._cases / rebuilding_s >= REBUILD_TARGET
             ),
-            "RocksDB, bytes a case": round(store_bytes / cases),
+            "The store, bytes a case": round(store_bytes / cases),
             "Ledger, bytes a case": round(ledger_bytes / cases),
         }
 

@@ -30,7 +30,9 @@ def unfit(params: Params | None, settings: Settings | None) -> str | None:
 
 
 def _unfit_targets(policy: Policy, settings: Settings) -> tuple[str, str] | None:
-    actions = {name: Models.of(policy).action_of(name) for name in policy.segments}
+    actions = dict(
+        zip(policy.segments, map(Models.of(policy).action_of, policy.segments), strict=True)
+    )
     known = set(filter(None, actions.values()))
     for action in settings.max_risk if isinstance(settings.max_risk, dict) else ():
         if spell_name(action, known) not in known:

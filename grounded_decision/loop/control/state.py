@@ -1,6 +1,7 @@
 """The state of an app: what its control log amounts to. fold.py applies each record to it."""
 
 from collections import deque
+from functools import lru_cache
 
 import msgspec
 
@@ -16,6 +17,9 @@ from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import RiskMeasure, RiskTarget, loosest
 from grounded_decision.reasons import BIT, Reason
+
+# Checking one takes longer than the rest of a segment's status.
+_target = lru_cache(maxsize=256)(RiskTarget)
 
 
 class Refused(msgspec.Struct, frozen=True):
@@ -84,7 +88,7 @@ class ControlState:
             return None
         confidence = (settings and settings.confidence) or (own and own.confidence)
         measure = own.measure if own else RiskMeasure.ERROR_RATE_AMONG_ACTS
-        return RiskTarget(max_risk, confidence or DEFAULT_CONFIDENCE, measure)
+        return _target(max_risk, confidence or DEFAULT_CONFIDENCE, measure)
 
     @property
     def weight_by(self) -> str | None:

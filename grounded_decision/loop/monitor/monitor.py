@@ -68,7 +68,8 @@ class Monitor:
         slices: Sequence[SliceCounts] = (),
     ) -> None:
         """Take a partition's newest absolute counts, and then its progress."""
-        counts = counts[counts["cohort"] > self._settled.through]
+        if not (is_open := counts["cohort"] > self._settled.through).all():
+            counts = counts.compress(is_open)
         if len(counts):
             self._open.upsert(partition, counts)
             numbers = self._open.renumber(counts["activation"], counts["segment"])

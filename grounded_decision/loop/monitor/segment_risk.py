@@ -25,6 +25,7 @@ from grounded_decision.loop.monitor.tally import (
     Tallies,
     acted,
     counted,
+    total,
 )
 from grounded_decision.loop.monitor.trials import SETTLED_COLUMNS, HoldThinning
 from grounded_decision.loop.monitor.uncounted import RecentGrowth
@@ -153,7 +154,7 @@ class SegmentRisk:
         statistic.settle((cohort, counter.missing_left_out(settled)), criteria)
 
     def _weight_totals(self, further: Tallies) -> tuple[int, int]:
-        (acts, errors), sums = self.weight_totals, further.weights.sum(axis=0)
+        (acts, errors), sums = self.weight_totals, total(further.weights)
         return acts + int(sums[ACTS]), errors + int(sums[ERRORS])
 
     def learnable(self, criteria: RiskCriteria) -> tuple[int, bool]:
@@ -231,10 +232,10 @@ class SegmentRisk:
         counter, window = criteria.counter, self._window(criteria)
         latest = np.concatenate((self.recent.rows, unsettled.by_cohort()[1]))
         latest = newest(latest, lambda t: t[:, CASES], criteria.window).sum(axis=0)
-        since_restart = unsettled.take(unsettled.activation >= self.statistic.restart)
-        still_open = criteria.weighed(since_restart).tally.sum(axis=0)
+        since_restart = unsettled.decided_since(self.statistic.restart)
+        still_open = total(criteria.weighed(since_restart).tally)
         acts, errors_of_acts = map(criteria.scale.weight_of, self._weight_totals(unsettled))
-        heard = self.recent_acts.dropped + self.recent_acts.total + unsettled.tally.sum(axis=0)
+        heard = self.recent_acts.dropped + self.recent_acts.total + total(unsettled.tally)
         collected = self.collected or Collected(-1)
         settled, open_votes = self.statistic.window.total, counter.missing_as_right(still_open)
         errors, trials = counter.missing_as_right(settled)
@@ -249,7 +250,7 @@ class SegmentRisk:
             window_is_full=window.trials >= criteria.window,
             error_rate_range=None if at_worst is None else (float(errors / trials), at_worst),
             unsettled_lower_bound=open_bound,
-            unsettled=since_restart.tally.sum(axis=0),
+            unsettled=total(since_restart.tally),
             upper_bound=window.upper_bound,
             trials=window.trials,
             observed=share(*counter.missing_left_out(settled)),
@@ -262,9 +263,7 @@ class SegmentRisk:
             ever_heard=bool(heard[RIGHT] or heard[WRONG]),
             weight_totals=(acts, errors_of_acts),
             episode_cases=self.learnable(criteria)[0],
-            episode_pending=int(
-                counted(unsettled.tally[unsettled.activation >= collected.episode].sum(axis=0))
-            ),
+            episode_pending=int(counted(total(unsettled.decided_since(collected.episode).tally))),
         )
 
 

@@ -68,11 +68,11 @@ def test_what_a_missing_outcome_counts_as(settings, kind, errors, trials, advice
     assert [advice in note for note in watched.segment.remedies] == ([True] if advice else [])
 
 
-def test_cases_outside_the_audit_sample_are_in_the_totals_only():
+def test_cases_outside_the_audit_sample_are_no_trials_but_their_errors_alarm():
     watched = Watched(audit_rate=0.01)
     watched.settle(kind=Kind.ACTED_UNCOUNTED, wrong=500, missing=500)
     assert totals(watched.status) == (1000, 1000, 500, 500, 0)
-    assert (watched.control.alarms, watched.segment.trials) == (0, 0)
+    assert (watched.control.alarms, watched.segment.trials) == (1, 0)
 
 
 def test_a_missing_outcome_is_right_until_it_settles_and_then_is_left_out():
