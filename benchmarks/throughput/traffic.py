@@ -1,5 +1,6 @@
 """Sends a worker new cases and outcomes, and knows what must come of them."""
 
+import functools
 import operator
 import time
 
@@ -9,6 +10,8 @@ from benchmarks.throughput.topics import Backlog, Form
 from benchmarks.throughput.workload import NO_CASES, Totals, WrongOutput
 
 LOAD_CASES = 500_000
+# In cases a second. An engine that is slower than this is given up.
+SLOWEST_RATE = 30_000
 # A worker is quiet once it has used less than this share of a core for this long.
 QUIET_SHARE, QUIET_SECONDS = 0.2, 0.3
 
@@ -42,7 +45,8 @@ class Traffic:
     def finish(self, starts, decisions):
         """When the decisions were committed and, in the whole job, all was counted."""
         worker, processes = self.worker, self.worker.processes()
-        worker.wait_until(lambda: sum(self.decision_ends()) >= sum(starts) + decisions)
+        wait_until = functools.partial(worker.wait_until, extra_seconds=decisions / SLOWEST_RATE)
+        wait_until(lambda: sum(self.decision_ends()) >= sum(starts) + decisions)
         busy_until = looked_at = time.perf_counter()
         used = worker.cpu_seconds(processes)
 
@@ -58,7 +62,7 @@ class Traffic:
 
         if self._whole_job:
             try:
-                worker.wait_until(is_counted, every_seconds=0.1)
+                wait_until(is_counted, every_seconds=0.1)
             finally:
                 self.verify_totals()
         return busy_until

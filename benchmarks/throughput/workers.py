@@ -70,9 +70,9 @@ class Worker:
         found = _each(processes or self.processes(), psutil.Process.cpu_times)
         return sum(sum(times[:4]) for times in found)
 
-    def wait_until(self, condition, every_seconds=0.02):
+    def wait_until(self, condition, every_seconds=0.02, extra_seconds=0):
         """Poll `condition`, and note the peaks of memory."""
-        processes, deadline = self.processes(), time.monotonic() + PATIENCE_SECONDS
+        processes, deadline = self.processes(), time.monotonic() + PATIENCE_SECONDS + extra_seconds
         while True:
             if self._process.poll() is not None:
                 raise RuntimeError(f"{self.engine.title} ended with {self._process.returncode}")
