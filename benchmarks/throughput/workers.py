@@ -123,7 +123,7 @@ class OurWorker(Worker):
         return True
 
     def totals(self):
-        wanted = ("grounded_decision_counted", "grounded_decision_pending_cases")
+        wanted = ("grounded_decision_counted{", "grounded_decision_pending_cases{")
         lines = [line for line in self._get("/metrics").splitlines() if line.startswith(wanted)]
         found = dict.fromkeys((*Totals._fields, "pending"), 0)
         for family in text_string_to_metric_families("\n".join(lines)):
