@@ -47,23 +47,26 @@ class Traffic:
         worker, processes = self.worker, self.worker.processes()
         wait_until = functools.partial(worker.wait_until, extra_seconds=decisions / SLOWEST_RATE)
         wait_until(lambda: sum(self.decision_ends()) >= sum(starts) + decisions)
-        busy_until = looked_at = time.perf_counter()
+        busy_until = looked_at = read_at = time.perf_counter()
         used = worker.cpu_seconds(processes)
 
         def is_counted():
-            nonlocal busy_until, looked_at, used
+            nonlocal busy_until, looked_at, read_at, used
             now, now_used = time.perf_counter(), worker.cpu_seconds(processes)
             # Totals are reported a while after they are reached, and that wait is no work.
             if now_used - used > 2 * QUIET_SHARE * (now - looked_at):
                 busy_until = now
             looked_at, used = now, now_used
-            found = worker.totals()
+            if now - read_at < worker.totals_every_seconds:
+                return False
+            read_at, found = now, worker.totals()
             return found == self._totals or any(map(operator.gt, found, self._totals))
 
         if self._whole_job:
             try:
                 wait_until(is_counted, every_seconds=0.1)
             finally:
+                # After a time-out too, since it says what is missing.
                 self.verify_totals()
         return busy_until
 

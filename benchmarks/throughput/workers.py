@@ -49,6 +49,9 @@ def running(engine, broker, workload, partitions, **options):
 class Worker:
     """An engine's process and all its descendants."""
 
+    # How often its totals may be read while it is timed.
+    totals_every_seconds = 0
+
     def __init__(self, engine, topics, directory, command, environment):
         self.engine, self.topics = engine, topics
         self.log = directory / "log"
@@ -93,6 +96,9 @@ class Worker:
 
 
 class OurWorker(Worker):
+    # A scrape costs it CPU.
+    totals_every_seconds = 0.5
+
     def __init__(
         self, engine, topics, workload, directory, whole_job, settles=False, steers=True, extra=()
     ):
