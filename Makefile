@@ -19,7 +19,9 @@ help:
 demo: .venv/runtime-installed
 	@$(BIN)/grounded-decision demo
 
+# The tests start hundreds of processes, which under PYTHONDONTWRITEBYTECODE would each compile.
 test: .venv/dev-installed
+	@$(BIN)/python -m compileall -q grounded_decision worker
 	$(BIN)/python -m pytest --numprocesses $(TEST_WORKERS) --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/dev-installed

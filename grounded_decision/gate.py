@@ -99,9 +99,9 @@ class Gate:
             self._segment_of[tuple(map(dict.__getitem__, indexes, key))] = segment
 
     def _index_models(self) -> None:
-        self._model_index = {model: index for index, model in enumerate(self.models.policies)}
+        self._model_index = self.models.places
         segments = {name: index for index, name in enumerate(self.models.segments)}
-        self._row_of = np.full((len(self._model_index) + 1, len(segments) + 1), _NO_SEGMENT)
+        self._row_of = np.full((len(self.models.policies) + 1, len(segments) + 1), _NO_SEGMENT)
         self._row_of[-1] = _NO_MODEL
         for row, (model, segment, _) in enumerate(self.models.certificates):
             self._row_of[self._model_index[model], segments[segment]] = row

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from grounded_decision.cases.schema import MODEL
 from grounded_decision.errors import UserError
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import ACTION, MAX_SEGMENTS, Policy
@@ -40,6 +41,8 @@ class Models:
 
     # In the order in which the models came.
     policies: dict[str, Policy]
+    # Their cases are held, even while there are params that name no model.
+    retired: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.policies) <= MAX_MODELS:
@@ -65,8 +68,18 @@ class Models:
                 raise UserError(f"two different params are given for {describe_model(model)}")
         return cls(by_model)
 
+    def with_policy(self, policy: Policy) -> Self:
+        model = policy.model or ""
+        return type(self)({**self.policies, model: policy}, self.retired - {model})
+
     def without(self, model: str) -> Self:
-        return type(self)({name: each for name, each in self.policies.items() if name != model})
+        others = {name: each for name, each in self.policies.items() if name != model}
+        return type(self)(others, self.retired | {model} if model and "" in others else frozenset())
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Of each model in `policies`, or -1 if it is retired. Any other has the place of ""."""
+        return dict.fromkeys(self.retired, -1) | {m: at for at, m in enumerate(self.policies)}
 
     @property
     def newest(self) -> Policy:
@@ -123,10 +136,12 @@ class Models:
 
     @cached_property
     def field_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(n for each in self.policies.values() for n in each.field_names))
+        names = [name for each in self.policies.values() for name in each.field_names]
+        return tuple(dict.fromkeys(names + [MODEL] * bool(self.retired)))
 
     def known_values(self, field: str) -> Collection[str]:
-        return {value for each in self.policies.values() for value in each.known_values(field)}
+        known = {value for each in self.policies.values() for value in each.known_values(field)}
+        return known | self.retired if field == MODEL else known
 
 
 # What cases can be read and decided under.

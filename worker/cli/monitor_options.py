@@ -32,7 +32,7 @@ class MonitorOptions:
     """The rate is the weight of wrong acts over the weight of acts. Default: as the params say."""
 
     weight_cap: Annotated[float | None, TARGET, Parameter(metavar="N")] = None
-    """No params may act on a heavier case. Without params, it is the cap that is learned for."""
+    """No params may act on a heavier case. Re-learning uses this cap."""
 
     confidence: Annotated[Share | None, TARGET] = None
     """Confidence of the upper bound and of re-learning. Default: that of the params, or 0.95."""

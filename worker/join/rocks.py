@@ -1,6 +1,7 @@
 """The join's stores on disk: for each ledger partition, a RocksDB and the files of its runs."""
 
 import logging
+import resource
 import shutil
 import time
 from collections import deque
@@ -126,6 +127,10 @@ class Stores:
     def __init__(self, directory: Path, deployment: str, partitions: int) -> None:
         self._directory, self._deployment = directory, deployment
         self._lock = lock_directory(directory)
+        # Each run file stays open, and the usual soft limit would stop at about 10^9 rows.
+        with suppress(ValueError):
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self._options = _options(max(WRITE_BUFFER_BYTES // partitions, 2**20))
         self._rows_in_memory = ROWS_IN_MEMORY // partitions
         self._open: dict[int, RocksStore] = {}

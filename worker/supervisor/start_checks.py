@@ -5,7 +5,7 @@ from typing import Literal
 
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control.options import check_silent_actions, unfit
-from grounded_decision.loop.control.replacing import cold_params
+from grounded_decision.loop.control.replacing import after_publishing, cold_params
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import encode_record
 from grounded_decision.loop.records.settings import Settings
@@ -63,7 +63,7 @@ def check_start(setup: Setup, names: Names, state: ControlState) -> None:
 
 def _check_params(setup: Setup, settings: Settings, state: ControlState) -> None:
     new = setup.new_policies(state)
-    models = _after_publishing(new, state)
+    models = _after_publishing(new, settings, state)
     if not (models or settings.max_risk):
         raise UserError(
             "There are no params yet. Give --params FILE from `learn`, or --max-risk to hold "
@@ -81,14 +81,14 @@ def _check_params(setup: Setup, settings: Settings, state: ControlState) -> None
         check_shape(settings.events, models or cold_params(settings))
 
 
-def _after_publishing(new: list[Policy], state: ControlState) -> Models | None:
+def _after_publishing(new: list[Policy], settings: Settings, state: ControlState) -> Models | None:
     """They are published one by one, so each must fit beside those in force at its turn."""
-    models = Models(state.in_force) if state.in_force else None
+    models = state.models if state.in_force else None
     for policy in new:
         if len(encode_record(publish_record(policy, at_ms=0, by=""))) > MAX_BATCH_BYTES:
             raise UserError("--params was refused: it does not fit in a Kafka message of 1 MB.")
         try:
-            models = Models({**(models.policies if models else {}), policy.model or "": policy})
+            models = after_publishing(models, policy, settings)
         except UserError as error:
             raise UserError(f"--params was refused: {error}.") from None
     return models

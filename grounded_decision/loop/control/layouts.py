@@ -1,6 +1,6 @@
 """Decisions number segments as the params then in force did. These map them to today's numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -12,11 +12,13 @@ class Layouts:
     """The segments that the params have had, for as long as they have been of the same field."""
 
     def __init__(self, since: int, names: Iterable[str]) -> None:
-        self.since = since
-        self._names: dict[int, tuple[str, ...]] = {}
+        self._names: dict[int, tuple[str | None, ...]] = {}
         self.add(since, names)
 
-    def add(self, offset: int, names: Iterable[str]) -> None:
+    def add(self, offset: int, names: Iterable[str], anew: Collection[str] = ()) -> None:
+        """Earlier decisions do not count for the segments that begin `anew`."""
+        for since, layout in self._names.items():
+            self._names[since] = tuple(None if name in anew else name for name in layout)
         self._names[offset] = tuple(names)
         today = {name: number for number, name in enumerate(self._names[offset])}
         # The first row is for earlier activations, and the last column for unseen segments.
@@ -25,7 +27,7 @@ class Layouts:
         for row, layout in zip(self._numbers[1:], self._names.values(), strict=True):
             row[: len(layout)] = [today.get(name, UNSEEN_SEGMENT) for name in layout]
 
-    def names_at(self, offset: int) -> tuple[str, ...]:
+    def names_at(self, offset: int) -> tuple[str | None, ...]:
         """Of the layout that began at this offset, or none if it was of another field."""
         return self._names.get(offset, ())
 

@@ -31,8 +31,13 @@ class Scale:
     since: tuple[int, ...] = (-1,)
     caps: tuple[int, ...] = (1,)
 
-    def suits(self, in_force: Iterable[LearnedParameters]) -> bool:
-        ratios = (typical * self.parts_per_unit / self.typical for typical in _typical(in_force))
+    @property
+    def began(self) -> int | None:
+        """The activation of the first params that weighed by it."""
+        return self.since[1] if len(self.since) > 1 else None
+
+    def suits(self, learned: LearnedParameters) -> bool:
+        ratios = (typical * self.parts_per_unit / self.typical for typical in _typical([learned]))
         return self == NOT_YET_WEIGHED or all(1 / _MOST_CHANGE < r < _MOST_CHANGE for r in ratios)
 
     def following(self, offset: int, in_force: list[LearnedParameters]) -> "Scale":

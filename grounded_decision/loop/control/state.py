@@ -117,7 +117,8 @@ class ControlState:
         is_steered = self.settings and self.settings.steer != "off" and not segment.alarm_holds
         in_force = self.params_of(segment.name).items()
         certified = [learned.certified for name, learned in in_force if model in (None, name)]
-        return bool(segment.alarm and not is_steered) or not (certified and all(certified))
+        is_due = model is None or model in (segment.refuted or [model])
+        return bool(segment.alarm and is_due and not is_steered) or not all(certified or [False])
 
     def silent_actions(self, name: str) -> tuple[set[str], set[str]]:
         """Of a segment's actions, those whose silence means correct, and the others."""

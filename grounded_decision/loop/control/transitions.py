@@ -12,7 +12,12 @@ from grounded_decision.errors import UserError
 from grounded_decision.loop.control.changes import options_of
 from grounded_decision.loop.control.lifecycle import Cause, Episode, Segment
 from grounded_decision.loop.control.options import unfit
-from grounded_decision.loop.control.replacing import cold_params, put_in_force, replace_params
+from grounded_decision.loop.control.replacing import (
+    after_publishing,
+    cold_params,
+    put_in_force,
+    replace_params,
+)
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.control.versions import Origin, full_fingerprint
 from grounded_decision.loop.records import control as records
@@ -93,7 +98,8 @@ def _replace_policy(
 ) -> Change:
     if fault := unfit(policy, state.settings):
         raise UserError(fault)
-    return _replacing(state, record, _beside_the_others(state, policy), policy, origin)
+    models = after_publishing(state.models if state.in_force else None, policy, state.settings)
+    return _replacing(state, record, models, policy, origin)
 
 
 def _replacing(
@@ -105,10 +111,6 @@ def _replacing(
         _open_repairs(state, record)
 
     return change
-
-
-def _beside_the_others(state: ControlState, policy: Policy) -> Models:
-    return Models({**state.in_force, policy.model or "": policy})
 
 
 def _is_in_force(state: ControlState, policy: Policy) -> bool:
@@ -203,6 +205,8 @@ def _alarm(state: ControlState, record: records.Alarm) -> Change:
     def change() -> None:
         segment.alarm, segment.episode = record, None
         segment.alarm_holds = state.settings is None or state.settings.alarm_holds()
+        in_force = state.params_of(segment.name)
+        segment.refuted = {model for model, learned in in_force.items() if learned.certified}
         segment.barrier = state.activation = state.offset
         segment.alarms += 1
         state.alarms += 1
@@ -289,7 +293,10 @@ def _with_segment(state: ControlState, name: str, learned: LearnedParameters) ->
         raise UserError(f"no params for {describe_model(learned.model or '')} are in force")
     if learned.weight_by != policy.weight_by:
         raise UserError("re-learned params must weigh cases as those that they replace do")
-    return policy.with_segment(name, learned)
+    policy = policy.with_segment(name, learned)
+    if fault := unfit(policy, state.settings):
+        raise UserError(fault)
+    return policy
 
 
 def _promote(
@@ -302,13 +309,12 @@ def _promote(
 ) -> None:
     """The episode stays open: its later, larger samples may widen what is acted on."""
     policy, model = _with_segment(state, segment.name, learned), learned.model or ""
-    put_in_force(state, _beside_the_others(state, policy))
+    put_in_force(state, state.models.with_policy(policy) if state.models else Models.of(policy))
     episode.candidate = None
     # The model is the same, so what is known of each rung stays true of the same scores.
     if _ranks(learned) > 4 * _ranks(segment.ranked_by.get(model)):
         segment.ranked_by[model] = learned
-    if segment.alarm:
-        segment.start_afresh(state.offset, record.at_ms)
+    segment.replace_params_of(model, state.offset, record.at_ms)
     segment.promotions += 1
     state.promotions += 1
     state.history.add(

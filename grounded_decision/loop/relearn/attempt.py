@@ -38,9 +38,9 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     weight_by: str | None = None
     # By model, the segment's params in force, as JSON. There may be none in a cold start.
     incumbents: dict[str, bytes]
-    # Every model in force, and those whose params cannot act in this segment.
-    models: tuple[str, ...] = ()
-    uncertified: tuple[str, ...] = ()
+    # As `Models.places`, and the models that cannot act in this segment without new params.
+    models: dict[str, int] = {}
+    needy: tuple[str, ...] = ()
     # Set if held cases get outcomes only in the audit sample, to which it must then keep.
     audit_key: str | None = None
     # Set if the log already has this attempt's start, so that this run repeats it.
@@ -116,8 +116,8 @@ def due_attempt(
         cluster_by=models.newest.cluster_by if models else None,
         weight_by=control.weight_by,
         incumbents={model: learned.document for model, learned in in_force.items()},
-        models=tuple(models.policies) if models else (),
-        uncertified=tuple(model for model, learned in in_force.items() if not learned.certified),
+        models=models.places if models else {},
+        needy=tuple(model for model in in_force if control.needs_params(segment, model)),
         audit_key=control.audit_key if audited_only else None,
         logged_fingerprint=running.data_fingerprint if running else None,
     )

@@ -46,7 +46,7 @@ class Sample:
 def select_sample(attempt: Attempt, batches: Iterable[Settled]) -> Sample:
     """One model's first cases of the episode by cohort and hash of id, however they are read."""
     drawn = {model: _Draw(attempt) for model in attempt.incumbents or [""]}
-    places = {model: place for place, model in enumerate(attempt.models or [""])}
+    places = attempt.models or {"": 0}
     for batch in batches:
         rows = batch.rows
         wanted = (
@@ -70,7 +70,7 @@ def select_sample(attempt: Attempt, batches: Iterable[Settled]) -> Sample:
 def _whose_turn(attempt: Attempt, cases: dict[str, int]) -> str:
     """The models with a fair share of the cases take turns. Those that cannot act go first."""
     busy = [model for model, count in cases.items() if count >= _FAIR_SHARE * max(cases.values())]
-    waiting = [model for model in busy if model in attempt.uncertified] or busy
+    waiting = [model for model in busy if model in attempt.needy] or busy
     return waiting[attempt.number % len(waiting)]
 
 

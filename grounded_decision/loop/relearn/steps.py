@@ -75,6 +75,9 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
     stored = attempt.incumbents.get(sample.model)
     incumbent = None if stored is None else LearnedParameters.from_dict(msgspec.json.decode(stored))
     target = attempt.target_beside(incumbent.target if incumbent else None)
+    weights = incumbent.weights if incumbent else None
+    if attempt.settings.weight_cap and not (weights and weights.cap_was_given):
+        weights = attempt.settings.weights
     try:
         learned = learn_segment(
             history,
@@ -84,7 +87,7 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
             cluster_by=attempt.cluster_by,
             segment_count=attempt.segment_count,
             prior=sample.prior,
-            weights=incumbent.weights if incumbent else None,
+            weights=weights,
         )
     except UserError as error:
         return msgspec.structs.replace(ended, detail=f"{str(error).rstrip('.')}.")

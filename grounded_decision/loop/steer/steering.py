@@ -112,9 +112,10 @@ class Steering:
     def _follow_segments(self, control: ControlState) -> None:
         """A segment that goes leaves its debt for a rollback, and its forecast to any that come."""
         field = ",".join(control.models.newest.divided_by) if control.models else ""
-        # A budget is in the segment's scale, which lasts as long as its layouts do.
-        scale = f"weighed since {control.layouts.since} " if control.weight_by else ""
-        keys, guess = {name: f"{scale}{field}={name}" for name in control.segments}, Evidence()
+        keys, guess = {name: f"{field}={name}" for name in control.segments}, Evidence()
+        # A budget is in the segment's scale.
+        for name in keys.keys() & control.scales.keys():
+            keys[name] = f"weighed since {control.scales[name].began} {keys[name]}"
         gone = [name for name, key in self._keys.items() if keys.get(name) != key]
         # The most cautious comes last.
         for name in sorted(gone, key=lambda name: -self.cutoffs.get(name, Cutoff()).rungs):

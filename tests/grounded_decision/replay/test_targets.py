@@ -1,5 +1,7 @@
 """The whole loop by weight, by action and across models."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -82,6 +84,20 @@ def test_a_cold_start_learns_each_action_by_weight():
     assert live.cases.weights("amount")[result.acted].max() <= 300
     with pytest.raises(UserError, match="names 'alow', but"):
         replay(live, Settings(outcome_window_ms=DAY_MS, max_risk={"alow": 0.1}))
+
+
+def test_relearning_keeps_to_the_cap_that_the_options_give():
+    stream = GrowingFraud(size=1, days=40, window=3, delay=1, sigma=0.5).draw()
+    cap = stream.policy.segments[""].weight_cap
+    larger = replace(
+        stream.history.cases, numbers={"amount": 2 * stream.history.cases.weights("amount")}
+    )
+    stream = replace(stream, history=replace(stream.history, cases=larger))
+    options = {"weight_by": "amount", "weight_cap": cap * 1.3, "relearn_every_ms": 20 * DAY_MS}
+    result = stream.replay(steps=30, **options)
+    assert result.status.promotions and not result.control.refused
+    assert result.control.policy.segments[""].weight_cap == cap * 1.3
+    assert result.acted[-1000:].mean() > 0.7
 
 
 def scored_by(rng, models, days, worse=1):

@@ -7,7 +7,14 @@ import pytest
 from grounded_decision.loop.control import fold
 from grounded_decision.loop.decide.decider import Decider
 from grounded_decision.loop.export import exported
-from grounded_decision.loop.records.control import Alarm, Publish, Retire, Rollback
+from grounded_decision.loop.records.control import (
+    Alarm,
+    AttemptStarted,
+    Promotion,
+    Publish,
+    Retire,
+    Rollback,
+)
 from grounded_decision.loop.records.cutoffs import Cutoff, Cutoffs
 from grounded_decision.loop.records.settled import Settled
 from grounded_decision.reasons import BIT, Reason
@@ -93,11 +100,49 @@ def test_an_alarm_outlasts_the_coming_and_going_of_a_model():
     assert log.state.holds() == [0]
 
 
-def test_late_errors_of_a_retired_model_raise_the_alarm():
+def test_an_alarm_holds_until_every_model_that_raised_it_is_repaired():
+    log = log_with(V1, V2)
+    log.monitor(Alarm, lower_bound=0.1)
+    segment = log.state.segments[""]
+    for number, model in enumerate(("v2", "v1"), 1):
+        assert log.state.holds() == [BIT[Reason.RISK_ABOVE_TARGET]]
+        assert log.state.needs_params(segment, "v2") == (model == "v2")
+        attempt = {"episode": segment.episode.offset, "number": number, "data_fingerprint": "d"}
+        log.monitor(AttemptStarted, since_cohort=0, through_cohort=0, **attempt)
+        params = msgspec.Raw(changed(policy(acts_below=0.1), model=model).to_json())
+        log.monitor(Promotion, params=params, act_rate=0.1, incumbent_act_rate=0.3, **attempt)
+    assert log.state.holds() == [0]
+
+
+@pytest.mark.parametrize(
+    ("other", "fault"),
+    [
+        (weighted(max_risk=0.06), "the models in force promise 5%"),
+        (weighted(cap=10**5, typical=10**4), "another unit"),
+    ],
+)
+def test_a_model_may_not_void_the_evidence_against_another(other, fault):
+    log = log_with(changed(weighted(), model="v1"))
+    assert fault in refusal(log, Publish, params=msgspec.Raw(changed(other, model="v2").to_json()))
+    assert not refusal(log, Publish, params=msgspec.Raw(changed(other, model="v1").to_json()))
+
+
+def test_a_retired_model_is_held_beside_params_that_name_none():
+    log = log_with(policy(), V1)
+    decider = Decider(log.state)
+    log.operator(Retire, model="v1")
+    assert "model" in log.state.models.field_names
+    assert decider.decide(CASES, log.now_ms).reasons.tolist() == [NO_MODEL, NO_MODEL, 0, 0, 0]
+    log.publish(policy(acts_below=0.6))
+    assert not decider.decide(CASES, log.now_ms).reasons.any()
+
+
+@pytest.mark.parametrize("max_risk", [0.05, 0.04])
+def test_late_errors_of_a_retired_model_raise_the_alarm(max_risk):
     watched = Watched(changed(policy("de", "fr"), model="v1"))
     cohort, decided_by_v1 = watched.cohorts(1), watched.control.activation
     assert not watched.report(cohort, segment=1, missing=1000)
-    watched.log.publish(changed(policy("fr", "no"), model="v2"))
+    watched.log.publish(changed(policy("fr", "no", max_risk=max_risk), model="v2"))
     watched.log.operator(Retire, model="v1")
     (alarm,) = watched.report(cohort, activation=decided_by_v1, segment=1, wrong=300, missing=700)
     assert alarm.segment == "fr"

@@ -7,6 +7,7 @@ import pytest
 
 from grounded_decision.loop.decide.decider import Decider
 from grounded_decision.loop.monitor.monitor import Monitor
+from grounded_decision.loop.records.control import Alarm
 from grounded_decision.loop.records.counts import COUNTS_RECORDS, Kind, Label, from_rows, to_rows
 from grounded_decision.reasons import BIT, Reason
 from tests.support.control_log import ControlLog, by_action, policy, weighted
@@ -62,6 +63,15 @@ def test_counts_in_another_unit_are_not_added_to(params):
     report(watched, (9900, 990_000), (100, 10_000))
     watched.log.publish(params)
     assert (watched.segment.trials, watched.status.acts_weight or 0) == (0, 0)
+
+
+def test_another_unit_in_one_segment_ends_no_others_alarm():
+    watched = Watched(first := weighted("de", "fr"))
+    watched.log.monitor(Alarm, segment="de", lower_bound=0.1)
+    in_cents = weighted("fr", cap=100_000, typical=10_000).segments["fr"]
+    watched.log.publish(first.with_segment("fr", in_cents))
+    assert watched.control.holds() == [BIT[Reason.RISK_ABOVE_TARGET], 0]
+    assert [scale.parts_per_unit for scale in watched.control.scales.values()] == [1000, 10]
 
 
 def test_the_decider_holds_heavy_cases_and_counts_them_at_the_cap():
