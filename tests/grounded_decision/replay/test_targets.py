@@ -90,13 +90,13 @@ def test_relearning_keeps_to_the_cap_that_the_options_give():
     stream = GrowingFraud(size=1, days=40, window=3, delay=1, sigma=0.5).draw()
     cap = stream.policy.segments[""].weight_cap
     larger = replace(
-        stream.history.cases, numbers={"amount": 2 * stream.history.cases.weights("amount")}
+        stream.history.cases, numbers={"amount": 4 * stream.history.cases.weights("amount")}
     )
     stream = replace(stream, history=replace(stream.history, cases=larger))
-    options = {"weight_by": "amount", "weight_cap": cap * 1.3, "relearn_every_ms": 20 * DAY_MS}
+    options = {"weight_by": "amount", "weight_cap": 3 * cap, "relearn_every_ms": 20 * DAY_MS}
     result = stream.replay(steps=30, **options)
     assert result.status.promotions and not result.control.refused
-    assert result.control.policy.segments[""].weight_cap == cap * 1.3
+    assert result.control.policy.segments[""].weight_cap == 3 * cap
     assert result.acted[-1000:].mean() > 0.7
 
 
