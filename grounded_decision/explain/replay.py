@@ -65,9 +65,10 @@ def _finding(score: Score, max_risk: float, by: str) -> str:
 def comparison(summary: Summary) -> list[str]:
     sentences = []
     if (frozen := summary.frozen) and frozen.error_rate is not None:
+        at = f" at an error rate of {error_rate(frozen, summary.max_risk)}"
         sentences.append(
-            f"Left frozen, the first params would have acted on {rate(frozen.act_rate)} at an "
-            f"error rate of {error_rate(frozen, summary.max_risk)}: {frozen.errors:,} wrong acts, "
+            f"Left frozen, the first params would have acted on {rate(frozen.act_rate)}"
+            f"{at * has_one_target(summary)}: {frozen.errors:,} wrong acts, "
             f"against the closed loop's {summary.errors:,}."
         )
     # Where outcomes are missing, it may have been chosen by the gaps in them.
@@ -130,6 +131,10 @@ def _notes_on_the_end(replay: Replay) -> list[str]:
             )
         elif segment.holding:
             notes.append(f"{which} was still holding when the history ended.")
-    # Where labels are missing, it is the same trouble in each segment.
-    remedies = next((segment.remedies for segment in segments if segment.remedies), [])
-    return notes + remedies
+    # One trouble with the labels is often that of many segments.
+    remedies: dict[tuple[str, tuple[str, ...]], str] = {}
+    for segment in segments:
+        where = f"Segment {segment.name!r}: " if replay.status.segment_by else ""
+        for fault, remedy in zip(segment.label_faults, segment.remedies, strict=True):
+            remedies.setdefault((fault.cause, fault.actions), where + remedy)
+    return [*notes, *remedies.values()]

@@ -152,6 +152,8 @@ def _on_holding(control: ControlState, segment: Segment) -> list[str]:
     elif not control.certified(segment.name):
         notes.append("Holding: there are no certified params yet.")
     in_force = control.params_of(segment.name)
+    if len(in_force) > 1 and (refuted := segment.refuted_among(in_force)):
+        notes.append(f"For new params to end the alarm, replace or retire {listed(refuted)}.")
     lacking = [m for m in control.in_force if m not in in_force or not in_force[m].certified]
     if lacking and control.certified(segment.name):
         notes.append(f"Cases of {listed(lacking)} are held: it has no certified params for them.")

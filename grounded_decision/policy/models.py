@@ -140,8 +140,7 @@ class Models:
         return tuple(dict.fromkeys(names + [MODEL] * bool(self.retired)))
 
     def known_values(self, field: str) -> Collection[str]:
-        known = {value for each in self.policies.values() for value in each.known_values(field)}
-        return known | self.retired if field == MODEL else known
+        return {value for each in self.policies.values() for value in each.known_values(field)}
 
 
 # What cases can be read and decided under.

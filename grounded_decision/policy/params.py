@@ -265,7 +265,7 @@ class LearnedParameters:
         """Why a case is held for its weight or its model, whatever its evidence."""
         if self.weights and not (isinstance(weight, Real | Decimal) and is_weight(float(weight))):
             return Reason.INVALID_EVIDENCE
-        if self.model is not None and spell_name(model, [self.model]) != self.model:
+        if self.model is not None and spell_name(spell_name(model), [self.model]) != self.model:
             return Reason.UNKNOWN_MODEL
         if self.weights and isinstance(weight, Real | Decimal) and float(weight) > self.weight_cap:
             return None if scores is None or scores.refusal else Reason.OVER_WEIGHT_CAP

@@ -130,15 +130,17 @@ class Policy:
         return tuple(name for name in names if name and name != ACTION)
 
     def known_values(self, field: str) -> Collection[str]:
-        """The actions, the segments or the model, as these params spell them."""
+        """The actions or the segments, as these params spell them.
+
+        Not the model: the number 2024.1 would be taken for the release "2024.10".
+        """
         return self._known.get(field, ())
 
     @cached_property
     def _known(self) -> dict[str, frozenset[str]]:
         actions = frozenset(action for each in self.segments.values() for action in each.actions)
         values = map(frozenset, zip(*self.keys.values(), strict=True))
-        models = {MODEL: frozenset([self.model])} if self.model else {}
-        return {ACTION: actions, **models, **dict(zip(self.divided_by, values, strict=False))}
+        return {ACTION: actions, **dict(zip(self.divided_by, values, strict=False))}
 
     @cached_property
     def fingerprint(self) -> str:

@@ -74,10 +74,7 @@ def params_in_force(state: ControlState, model: str | None) -> Policy:
         raise UserError("There are no params to save yet.")
     if model is None and len(in_force) > 1:
         raise UserError(f"The models {listed(in_force)} are in force. Name one with --model.")
-    name = next(iter(in_force)) if model is None else spell_name(model, in_force)
-    if name not in in_force:
-        raise UserError(f"No params are in force for {listed([name])}, only {listed(in_force)}.")
-    return in_force[name]
+    return in_force[next(iter(in_force)) if model is None else state.model_in_force(model)]
 
 
 def as_the_params_spell_it(record: AnyRecord, state: ControlState) -> AnyRecord:

@@ -55,8 +55,8 @@ class Segment:
     alarm: Alarm | None = None
     # Whether that alarm holds every case.
     alarm_holds: bool = False
-    # The models whose params raised that alarm, and are still in force.
-    refuted: set[str] = field(default_factory=set)
+    # By model, the fingerprint of the params that were acting when it was raised.
+    refuted: dict[str, str] = field(default_factory=dict)
     # By model, the params whose calibration scores cut its score into rungs.
     ranked_by: dict[str, LearnedParameters] = field(default_factory=dict)
     episode: Episode | None = None
@@ -67,13 +67,15 @@ class Segment:
     def start_afresh(self, offset: int, at_ms: int) -> None:
         """Clear the alarm, and leave late errors of earlier decisions out of the next one."""
         self.alarm, self.restart, self.restart_at_ms = None, offset, at_ms
-        self.alarm_holds, self.refuted = False, set()
+        self.alarm_holds, self.refuted = False, {}
 
-    def replace_params_of(self, model: str, offset: int, at_ms: int) -> None:
+    def refuted_among(self, in_force: dict[str, LearnedParameters]) -> list[str]:
+        return [m for m, learned in in_force.items() if self.refuted.get(m) == learned.fingerprint]
+
+    def note_repair(self, in_force: dict[str, LearnedParameters], offset: int, at_ms: int) -> None:
         """An alarm ends once all the params that raised it are replaced. With no alarm, the
         evidence stays: errors may come later than the next params do."""
-        self.refuted.discard(model)
-        if self.alarm and not self.refuted:
+        if self.alarm and not self.refuted_among(in_force):
             self.start_afresh(offset, at_ms)
 
     def due_for_schedule(self, every_ms: int | None, now_ms: int) -> bool:

@@ -7,7 +7,7 @@ from grounded_decision.errors import UserError
 from grounded_decision.loop.records.settings import Settings
 from grounded_decision.policy.models import Models, Params
 from grounded_decision.policy.policy import Policy
-from grounded_decision.wording import exact_amount, exact_percent
+from grounded_decision.wording import exact_amount, exact_percent, listed
 
 
 def silent_actions(settings: Settings, known: Collection[str]) -> list[str]:
@@ -67,8 +67,8 @@ def unknown_silent_actions(settings: Settings, known: Collection[str], source: s
     if not (known and unknown):
         return None
     return (
-        f"--silence-means-correct names {_listed(unknown)}, but the actions of {source} are "
-        f"{_listed(known)}. Spell each as it is there, or leave it out."
+        f"--silence-means-correct names {listed(unknown)}, but the actions of {source} are "
+        f"{listed(known, 20)}. Spell each as it is there, or leave it out."
     )
 
 
@@ -99,8 +99,3 @@ def unknown_clusters(settings: Settings, cluster_by: str | None) -> str | None:
 def _actions(policy: Params | None) -> set[str]:
     certificates = Models.of(policy).certificates if policy else ()
     return {action for each in certificates for action in each.learned.actions}
-
-
-def _listed(actions: Collection[str], most: int = 20) -> str:
-    more = f" and {len(actions) - most:,} more" if len(actions) > most else ""
-    return ", ".join(map(repr, sorted(actions)[:most])) + more

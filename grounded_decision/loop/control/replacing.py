@@ -35,7 +35,7 @@ def after_publishing(in_force: Models | None, policy: Policy, settings: Settings
     for name in policy.segments.keys() & in_force.segments.keys():
         learned, promised = policy.segments[name], in_force.targets[name].max_risk
         where = f" in segment {name!r}" if name else ""
-        is_stated = settings and settings.max_risk_of(learned.action)
+        is_stated = settings and settings.target_for(learned.action, bool(learned.action))
         if learned.target.max_risk > promised and not is_stated:
             raise UserError(
                 f"{policy.fingerprint} has a target of {exact_percent(learned.target.max_risk)}"
@@ -73,15 +73,17 @@ def replace_params(state: ControlState, record: Record, models: Models | None, m
             each: learned if each == model else segment.ranked_by.get(each, learned)
             for each, learned in now.items()
         }
-        segment.refuted &= now.keys()
         is_same_promise = _promise(state.target_of(name), excuses) == _promise(target, excuses)
         if not before or (is_alone and not is_same_promise):
             segment.start_afresh(state.offset, record.at_ms)
         # Changing one segment's params is no reason to clear another's alarm.
         elif model in before.keys() & now and before[model].fingerprint != now[model].fingerprint:
-            segment.replace_params_of(model, state.offset, record.at_ms)
+            segment.note_repair(now, state.offset, record.at_ms)
             if excuses:
                 segment.start_afresh(state.offset, record.at_ms)
+        elif model not in now and now.keys() & segment.refuted:
+            # The others may have been repaired before this one was retired.
+            segment.note_repair(now, state.offset, record.at_ms)
 
 
 def put_in_force(state: ControlState, models: Models | None) -> None:

@@ -5,6 +5,8 @@ from functools import lru_cache
 
 import msgspec
 
+from grounded_decision.cases.spelling import spell_name
+from grounded_decision.errors import UserError
 from grounded_decision.loop.control.layouts import Layouts
 from grounded_decision.loop.control.lifecycle import Phase, Segment
 from grounded_decision.loop.control.options import silent_actions
@@ -12,11 +14,12 @@ from grounded_decision.loop.control.scale import UNWEIGHTED, Scale
 from grounded_decision.loop.control.versions import Version, Versions
 from grounded_decision.loop.records.control import Hold
 from grounded_decision.loop.records.settings import DEFAULT_CONFIDENCE, EventShape, Settings
-from grounded_decision.policy.models import Models
+from grounded_decision.policy.models import Models, describe_model
 from grounded_decision.policy.params import LearnedParameters
 from grounded_decision.policy.policy import Policy
 from grounded_decision.policy.target import RiskMeasure, RiskTarget, loosest
 from grounded_decision.reasons import BIT, Reason
+from grounded_decision.wording import listed
 
 # Checking one takes longer than the rest of a segment's status.
 _target = lru_cache(maxsize=256)(RiskTarget)
@@ -83,7 +86,8 @@ class ControlState:
         """What is monitored: the params' own target, except where the settings name another."""
         models, settings = self.models, self.settings
         own, action = (models.targets[name], models.action_of(name)) if models else (None, None)
-        max_risk = (settings and settings.max_risk_of(action)) or (own and own.max_risk)
+        has_its_own = any(learned.action for learned in self.params_of(name).values())
+        max_risk = (settings and settings.target_for(action, has_its_own)) or (own and own.max_risk)
         if not max_risk:
             return None
         confidence = (settings and settings.confidence) or (own and own.confidence)
@@ -109,15 +113,23 @@ class ControlState:
         """A segment's, by model."""
         return self.models.segments[name] if self.models else {}
 
+    def model_in_force(self, typed: str) -> str:
+        if (model := spell_name(typed, self.in_force)) not in self.in_force:
+            others = f", only for {listed(self.in_force)}" if self.in_force else ""
+            raise UserError(f"no params are in force for {describe_model(model)}{others}")
+        return model
+
     def certified(self, name: str) -> bool:
         return any(learned.certified for learned in self.params_of(name).values())
 
     def needs_params(self, segment: Segment, model: str | None = None) -> bool:
         """Whether any certified params would be better than those of this model, or of some."""
         is_steered = self.settings and self.settings.steer != "off" and not segment.alarm_holds
-        in_force = self.params_of(segment.name).items()
-        certified = [learned.certified for name, learned in in_force if model in (None, name)]
-        is_due = model is None or model in (segment.refuted or [model])
+        in_force = self.params_of(segment.name)
+        certified = [
+            learned.certified for name, learned in in_force.items() if model in (None, name)
+        ]
+        is_due = model is None or model in (segment.refuted_among(in_force) or [model])
         return bool(segment.alarm and is_due and not is_steered) or not all(certified or [False])
 
     def silent_actions(self, name: str) -> tuple[set[str], set[str]]:

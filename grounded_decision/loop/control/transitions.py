@@ -7,7 +7,6 @@ unapplied, so that the command line can ask the same question before it writes.
 from collections.abc import Callable
 from typing import Any
 
-from grounded_decision.cases.spelling import spell_name
 from grounded_decision.errors import UserError
 from grounded_decision.loop.control.changes import options_of
 from grounded_decision.loop.control.lifecycle import Cause, Episode, Segment
@@ -74,7 +73,7 @@ def _publish(state: ControlState, record: records.Publish) -> Change:
 
 
 def _rollback(state: ControlState, record: records.Rollback) -> Change:
-    models = list(state.in_force) if record.model is None else [_model(state, record.model)]
+    models = list(state.in_force) if record.model is None else [state.model_in_force(record.model)]
     if record.to is None and len(models) > 1:
         raise UserError(f"the models {listed(models)} are in force: name one with --model")
     policy = state.history.earlier(record.to, *models[:1])
@@ -86,7 +85,7 @@ def _rollback(state: ControlState, record: records.Rollback) -> Change:
 
 
 def _retire(state: ControlState, record: records.Retire) -> Change:
-    model = _model(state, record.model)
+    model = state.model_in_force(record.model)
     if state.models is None or len(state.in_force) == 1:
         raise UserError("these are the only params in force. To hold every case, use `hold`")
     policy, models = state.in_force[model], state.models.without(model)
@@ -115,13 +114,6 @@ def _replacing(
 
 def _is_in_force(state: ControlState, policy: Policy) -> bool:
     return any(each.fingerprint == policy.fingerprint for each in state.in_force.values())
-
-
-def _model(state: ControlState, typed: str) -> str:
-    if (model := spell_name(typed, state.in_force)) not in state.in_force:
-        others = f", only for {listed(state.in_force)}" if state.in_force else ""
-        raise UserError(f"no params are in force for {describe_model(model)}{others}")
-    return model
 
 
 def _approve(state: ControlState, record: records.Approve) -> Change:
@@ -206,7 +198,7 @@ def _alarm(state: ControlState, record: records.Alarm) -> Change:
         segment.alarm, segment.episode = record, None
         segment.alarm_holds = state.settings is None or state.settings.alarm_holds()
         in_force = state.params_of(segment.name)
-        segment.refuted = {model for model, learned in in_force.items() if learned.certified}
+        segment.refuted = {m: each.fingerprint for m, each in in_force.items() if each.certified}
         segment.barrier = state.activation = state.offset
         segment.alarms += 1
         state.alarms += 1
@@ -314,7 +306,7 @@ def _promote(
     # The model is the same, so what is known of each rung stays true of the same scores.
     if _ranks(learned) > 4 * _ranks(segment.ranked_by.get(model)):
         segment.ranked_by[model] = learned
-    segment.replace_params_of(model, state.offset, record.at_ms)
+    segment.note_repair(state.params_of(segment.name), state.offset, record.at_ms)
     segment.promotions += 1
     state.promotions += 1
     state.history.add(

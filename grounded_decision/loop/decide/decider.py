@@ -9,11 +9,11 @@ from grounded_decision.cases.table import Bools, Cases, Categories, Floats, Ints
 from grounded_decision.gate import Gate, invalid_evidence
 from grounded_decision.loop.control.options import silent_actions
 from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.decide.sampling import in_sample
 from grounded_decision.loop.decide.steered import Steered, SteeredGate
 from grounded_decision.loop.records.counts import Kind
 from grounded_decision.loop.records.cutoffs import Cutoffs
 from grounded_decision.loop.records.ledger import ACTION, Decisions, cohort_of
-from grounded_decision.loop.sampling import in_sample
 from grounded_decision.policy.checks import is_weight
 from grounded_decision.reasons import BIT, Reason
 
@@ -93,6 +93,7 @@ class Decider:
             kind=kinds,
             action_class=cases.actions.isin(control.classifier_actions[1:]),
             rung=steered.rungs,
+            unaudited=False if audit is None else ~audit,
             evidence=cases.evidence.T,
             **self._weigh(cases, segments),
         )

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from grounded_decision.cases.table import Bools, Floats, Ints
 from grounded_decision.loop.control.state import ControlState
+from grounded_decision.loop.decide.sampling import in_sample
 from grounded_decision.loop.records.counts import NO_RUNG
 from grounded_decision.loop.records.cutoffs import Cutoff, Cutoffs
-from grounded_decision.loop.sampling import in_sample
 from grounded_decision.loop.steer.rungs import RUNGS, Ladder, ladders_of
 from grounded_decision.reasons import BIT, Reason
 

@@ -152,7 +152,9 @@ class Join:
         self.has_backlog = bool(changes.blocks)
         self._tally.retire(through, changes)
         self._slices.retire(through, changes)
-        self._index.forget(through - self._clock.outcome_window_ms, changes)
+        # The window is not known until a watermark has come.
+        if window_ms := self._clock.outcome_window_ms:
+            self._index.forget(through - window_ms, changes)
         if changes.blocks or changes.deleted or changes.runs is not None:
             self._write(changes)
 

@@ -35,11 +35,12 @@ class DecidedCases(CaseTable):
 
     A `slice` of 0 puts a case in none. `action_class` is 1 for a classifier's second action.
     `weight` is as the case gave it, if params asked for one, and `parts` is what it counts for.
+    An `unaudited` case is outside an audit sample, so that its outcome is not to be expected.
     """
 
     COLUMNS: ClassVar[str] = (
         "decided_at:i8 cohort:i8 slice:i8 activation:i8 segment:i2 kind:u1 rung:u1 "
-        f"action_class:u1 weight:f8 parts:i8 evidence:{len(EVIDENCE_FIELDS)}f8"
+        f"action_class:u1 unaudited:b1 weight:f8 parts:i8 evidence:{len(EVIDENCE_FIELDS)}f8"
     )
     BLANKS: ClassVar[dict[str, Any]] = {"rung": NO_RUNG, "weight": np.nan, "parts": 1}
     RANGES: ClassVar[dict[str, tuple[int, int]]] = {

@@ -145,6 +145,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             return None
         return Weights(self.weight_by, self.weight_cap, self.weight_cap is not None)
 
+    def target_for(self, action: str | None, has_its_own: bool) -> float | None:
+        """To monitor in place of the params'. One share for all never loosens an action's own."""
+        is_shared = not isinstance(self.max_risk, dict)
+        return None if has_its_own and is_shared else self.max_risk_of(action)
+
     def max_risk_of(self, action: str | None) -> float | None:
         """None if it is left to the params."""
         if isinstance(self.max_risk, dict):

@@ -42,7 +42,7 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     models: dict[str, int] = {}
     needy: tuple[str, ...] = ()
     # Set if held cases get outcomes only in the audit sample, to which it must then keep.
-    audit_key: str | None = None
+    audited_only: bool = False
     # Set if the log already has this attempt's start, so that this run repeats it.
     logged_fingerprint: str | None = None
     # Set where a stricter result may be promoted: the share of acts that steering could afford.
@@ -118,6 +118,6 @@ def due_attempt(
         incumbents={model: learned.document for model, learned in in_force.items()},
         models=models.places if models else {},
         needy=tuple(model for model in in_force if control.needs_params(segment, model)),
-        audit_key=control.audit_key if audited_only else None,
+        audited_only=audited_only,
         logged_fingerprint=running.data_fingerprint if running else None,
     )

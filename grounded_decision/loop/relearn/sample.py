@@ -14,7 +14,6 @@ from grounded_decision.cases.table import UNKNOWN, Bools, Categories, History, I
 from grounded_decision.loop.records.counts import IS_ACT, Kind, Label
 from grounded_decision.loop.records.settled import Settled
 from grounded_decision.loop.relearn.attempt import PRIOR_CASES, Attempt
-from grounded_decision.loop.sampling import in_sample
 
 # Of the cases that the busiest model has.
 _FAIR_SHARE = 0.2
@@ -58,8 +57,8 @@ def select_sample(attempt: Attempt, batches: Iterable[Settled]) -> Sample:
         )
         if not wanted.any():
             continue
-        if attempt.audit_key is not None:
-            wanted &= in_sample(batch.case_ids, attempt.audit_key, attempt.settings.audit_rate or 1)
+        if attempt.audited_only:
+            wanted &= ~rows["unaudited"]
         models = Categories.of(batch.texts.get(MODEL) or [""]).lookup(places, places.get("", -1))
         for model, draw in drawn.items():
             draw.offer(batch, wanted & (models == places[model]))

@@ -109,10 +109,11 @@ class Evidence:
         errors_alone = right <= wrong / 2 and not terms.some_silent
         return 1.0 if errors_alone else max(1 - missing / (acts + 1e-9), 0.01)
 
-    def is_deaf(self, slices: Slices, terms: Terms) -> bool:
-        """No outcome of an act is remembered or in these slices, and silence says nothing."""
+    def is_deaf(self, slices: Slices) -> bool:
+        """No outcome of an act is remembered or in these slices. Even where silence means
+        correct, only an error now and then shows that errors would be reported."""
         _, right, _, wrong, late = self.labels.tolist()
-        return not terms.some_silent and right + wrong + late < 0.01 and not slices.acts_heard
+        return right + wrong + late < 0.01 and not slices.acts_heard
 
     def late_factor(self, terms: Terms) -> float:
         """By how much errors that come after the window raise the rate that the others show."""

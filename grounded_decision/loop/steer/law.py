@@ -91,7 +91,10 @@ class SegmentSteering:
 
     def settle(self, slices: Slices, terms: Terms) -> None:
         slices = slices.in_units_of(terms.typical)
-        if slices.counts[:, ACTS].any() and self._evidence.is_deaf(slices, terms):
+        if slices.counts[:, ACTS].any() and self._evidence.is_deaf(slices):
+            # No outcome was due, so only the traffic is remembered.
+            none_due, end_ms = np.zeros(len(slices)), int(slices.end_ms[-1])
+            self._evidence, _ = self._evidence.extended(slices, none_due, end_ms, terms)
             return
         self._evidence, seen = self._evidence.settled(slices, terms)
         self._balance = budget.balance_after(self._balance, slices, 0.0, self._evidence, terms)
@@ -116,7 +119,7 @@ class SegmentSteering:
 
         to_come = slices.counts[:, ACTS] @ said.rates * (1 - due)
         balance = budget.balance_after(self._balance, slices, to_come, evidence, terms)
-        if settled.is_deaf(slices, terms):
+        if settled.is_deaf(slices):
             # Silence earns nothing, and spends nothing.
             balance = min(self._balance, 0)
         # Repaying faster than outcomes come back would overshoot.

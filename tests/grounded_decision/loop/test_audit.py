@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from grounded_decision.cases.table import UNKNOWN
+from grounded_decision.explain.replay import summarize
 from grounded_decision.explain.status import explained
 from grounded_decision.learn import RiskTarget, learn_policy
 from grounded_decision.loop.decide.decider import Decider
 from grounded_decision.loop.records.counts import COUNTED_KINDS, Kind
 from grounded_decision.loop.records.settings import DAY_MS, Settings
-from grounded_decision.reasons import Reason
 from grounded_decision.replay import replay
 from tests.support.control_log import ControlLog, by_action, changed, policy
 from tests.support.drift import DOUBLING, Drift
@@ -76,9 +76,9 @@ def test_declines_that_get_no_outcomes_are_named(silent):
     allow, decline = explained(result.status, result.control).segments
     assert "'decline'" in decline.remedies[0] and "--audit-rate" in decline.remedies[0]
     assert allow.steering.budget > 0
-    if "decline" not in silent:
-        assert (decline.risk_status, decline.promotions) == ("uncertain", 0)
-        assert (decline.steering.budget, decline.steering.cutoff) == (0, None)
-        declined = result.segment == 1
-        assert (result.acted == result.frozen_acted)[declined].all()
-        assert not result.held_for(Reason.ERROR_BUDGET)
+    assert any("'decline'" in note and "--audit-rate" in note for note in summarize(result).notes)
+    held = 1 - result.summary.segments[1].act_rate
+    assert decline.steering.share_held_in_all == pytest.approx(held, abs=0.1) and held > 0.12
+    assert decline.risk_status == ("within_target" if "decline" in silent else "uncertain")
+    assert (decline.steering.budget, decline.steering.cutoff, decline.promotions) == (0, None, 0)
+    assert (result.acted == result.frozen_acted)[result.segment == 1].all()

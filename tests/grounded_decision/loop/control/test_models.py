@@ -4,6 +4,8 @@ import msgspec
 import numpy as np
 import pytest
 
+from grounded_decision.events import decode_evidence
+from grounded_decision.gate import Gate
 from grounded_decision.loop.control import fold
 from grounded_decision.loop.decide.decider import Decider
 from grounded_decision.loop.export import exported
@@ -17,9 +19,11 @@ from grounded_decision.loop.records.control import (
 )
 from grounded_decision.loop.records.cutoffs import Cutoff, Cutoffs
 from grounded_decision.loop.records.settled import Settled
+from grounded_decision.policy.decision import EvidenceSnapshot
 from grounded_decision.reasons import BIT, Reason
 from tests.support.control_log import ControlLog, by_action, changed, policy, weighted
 from tests.support.episodes import scored_cases
+from tests.support.events import evidence
 from tests.support.streams import Watched
 
 V1, V2 = changed(policy(acts_below=0.3), model="v1"), changed(policy(acts_below=0.7), model="v2")
@@ -112,6 +116,39 @@ def test_an_alarm_holds_until_every_model_that_raised_it_is_repaired():
         params = msgspec.Raw(changed(policy(acts_below=0.1), model=model).to_json())
         log.monitor(Promotion, params=params, act_rate=0.1, incumbent_act_rate=0.3, **attempt)
     assert log.state.holds() == [0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "ends"),
+    [
+        (["v1", "v2"], True),
+        (["v1", "back v1", "v2"], False),
+        (["retire v1", "v2"], True),
+        (["v2", "retire v1"], True),
+        (["retire v1"], False),
+    ],
+)
+def test_an_alarm_ends_when_none_of_the_params_that_raised_it_is_in_force(changes, ends):
+    watched = Watched(V1)
+    log = watched.log
+    log.publish(V2)
+    log.monitor(Alarm, lower_bound=0.1)
+    assert "replace or retire 'v1', 'v2'" in " ".join(watched.segment.notes)
+    for *verb, model in map(str.split, changes):
+        if verb:
+            log.operator(Retire if verb == ["retire"] else Rollback, model=model)
+        else:
+            log.publish(changed(policy(acts_below=0.1), model=model))
+    assert (log.state.holds() == [0]) == ends
+
+
+def test_a_number_is_not_taken_for_a_release_that_ends_in_zero():
+    october = changed(policy(), model="2024.10")
+    sent = [evidence("a", model=model) for model in (2024.1, "2024.10")]
+    cases = decode_evidence(list(map(msgspec.json.encode, sent)), october).cases
+    assert Gate(october).reasons(cases).tolist() == [NO_MODEL, 0]
+    decision = october.decide(EvidenceSnapshot(label_score=0.1), "allow", model=2024.1)
+    assert decision.reasons == (Reason.UNKNOWN_MODEL,)
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,12 @@ from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.options import unknown_silent_actions
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.decide.decider import Decider
+from grounded_decision.loop.decide.sampling import in_sample
 from grounded_decision.loop.records.control import Configure, Hold, Publish, encode_record
 from grounded_decision.loop.records.counts import Kind
 from grounded_decision.loop.records.ledger import ENTRIES, partition_entries
 from grounded_decision.loop.records.settings import Settings
 from grounded_decision.loop.records.table import MAX_PACKED_BYTES
-from grounded_decision.loop.sampling import in_sample
 from grounded_decision.reasons import reasons_in
 from tests.support.events import evidence, params_document
 

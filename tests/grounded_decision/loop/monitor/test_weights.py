@@ -92,8 +92,9 @@ def test_weights_at_the_target_keep_the_false_alarm_budget_and_above_it_alarm(si
     assert weighted_year_alarms(rng, 10**5, sigma, tilt, rate=0.06)
 
 
-def test_each_action_is_judged_by_its_own_target():
-    watched = Watched(by_action(allow=0.001, decline=0.2))
+@pytest.mark.parametrize("max_risk", [None, 0.2, {"decline": 0.2}])
+def test_each_action_is_judged_by_its_own_target(max_risk):
+    watched = Watched(by_action(allow=0.001, decline=0.2), max_risk=max_risk)
     assert not watched.report(watched.cohorts(1), segment=1, wrong=1500, right=8500)
     (alarm,) = watched.report(watched.cohorts(1), segment=0, wrong=100, right=9900)
     assert alarm.segment == "allow"
