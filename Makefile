@@ -2,7 +2,7 @@
 # `make bench BENCH_ARGS=--help` pass options on.
 PYTHON ?= python3
 # More than the cores, since the Kafka tests mostly wait.
-TEST_WORKERS ?= 4
+TEST_WORKERS ?= 6
 
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
