@@ -60,6 +60,8 @@ class Topics:
     def __exit__(self, *_):
         ours = [name for name in self._admin.list_topics(timeout=30).topics if self.app in name]
         _results(self._admin.delete_topics(ours))
+        # Or its threads would outlive the broker.
+        del self._admin
 
     def ends(self, topic, partitions=None):
         """Where a read_committed consumer would stop, in each partition."""
