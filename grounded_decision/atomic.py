@@ -14,14 +14,25 @@ from grounded_decision.errors import UserError
 def atomic_output(path: Path | str) -> Iterator[BinaryIO]:
     """A file that replaces `path` when the block ends, and vanishes if the block fails."""
     path = Path(path)
-    try:
-        if path.exists() and not path.is_file():
+    with writing(path):
+        if is_stream(path):
             # Renaming over /dev/stdout or a pipe would replace it and deliver nothing.
             with path.open("wb") as stream:
                 yield stream
         else:
             with _replacing(path.resolve()) as file:
                 yield file
+
+
+def is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_file()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Words the system's errors as failures to write this file."""
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:

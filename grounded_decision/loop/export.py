@@ -1,28 +1,101 @@
 """Settled cases as a history that says where each outcome came from, and which params decided."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+from msgspec import structs
+from xxhash import xxh3_128_digest
 
 from grounded_decision.cases.schema import MODEL
-from grounded_decision.cases.table import UNKNOWN, Cases, Categories, History, Ints
+from grounded_decision.cases.table import UNKNOWN, Bools, Cases, Categories, History, Ints
+from grounded_decision.history.write import write_in_parts
 from grounded_decision.loop.control.versions import Version
 from grounded_decision.loop.records.counts import COUNTED_KINDS, Kind
 from grounded_decision.loop.records.settled import Settled
+from grounded_decision.spool import Spool
 
 OUTCOME_SOURCE, PARAMS = "outcome_source", "params"
 _SOURCES = ("reported", "silence", "missing")
+_BLOCK_CASES = 25_000
+# Repeats are sought in one share of the ids at a time, since sorting copies them.
+_SHARES = 32
 
 
-def counted_cases(batches: Iterable[Settled]) -> Settled:
-    """Every case that counts, once, in the order of their decisions."""
-    parts = [batch.take(np.flatnonzero(batch.rows["kind"] < COUNTED_KINDS)) for batch in batches]
-    cases = Settled.concatenate(parts)
-    latest_first = np.argsort(cases.rows["decided_at"], kind="stable")[::-1].tolist()
-    earliest = {cases.case_ids[row]: row for row in latest_first}
-    rows = np.fromiter(earliest.values(), np.int64, len(earliest))[::-1]
-    return cases.take(rows[np.argsort(cases.rows["decided_at"][rows], kind="stable")])
+class CountedCases:
+    """Every case that counts, once. They wait on disk, and memory has a few numbers for each."""
+
+    def __init__(self, spool: Spool, batches: Iterable[Settled]) -> None:
+        self._spool = spool
+        self._batches: list[int] = []
+        self._text_names: dict[str, None] = {}
+        digests, times = bytearray(), bytearray()
+        for batch in batches:
+            cases = batch.take(np.flatnonzero(batch.rows["kind"] < COUNTED_KINDS))
+            self._batches.append(spool.put(cases))
+            self._text_names |= dict.fromkeys(cases.texts)
+            digests += b"".join(map(xxh3_128_digest, cases.case_ids))
+            times += cases.rows["decided_at"].tobytes()
+        decided_at = np.frombuffer(times, np.int64)
+        is_first = _earliest(digests, decided_at)
+        del digests
+        order = np.argsort(decided_at, kind="stable")
+        del decided_at, times
+        order = order[is_first[order]]
+        # Each case's row in the export, or -1.
+        self._rows, self._count = np.full(len(is_first), -1), len(order)
+        self._rows[order] = np.arange(self._count)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def blocks(self) -> Iterator[Settled]:
+        """In the order of their decisions, and all with the same columns."""
+        for places in self._dealt_into_blocks():
+            rows, parts = zip(*map(self._spool.get, places), strict=True)
+            block = Settled.concatenate(parts).take(np.argsort(np.concatenate(rows)))
+            texts = {name: block.texts.get(name) or [""] * len(block) for name in self._text_names}
+            yield structs.replace(block, texts=texts)
+
+    def _dealt_into_blocks(self) -> list[list[int]]:
+        places: list[list[int]] = [[] for _ in range(0, len(self), _BLOCK_CASES)]
+        unread = self._rows
+        for batch in map(self._spool.get, self._batches):
+            rows, unread = np.split(unread, [len(batch)])
+            blocks = rows // _BLOCK_CASES
+            for block in np.unique(blocks[rows >= 0]):
+                own = np.flatnonzero(blocks == block)
+                places[block].append(self._spool.put((rows[own], batch.take(own))))
+        return places
+
+
+def _earliest(digests: bytearray, decided_at: Ints) -> Bools:
+    """Whether each case is the first that was decided with its id."""
+    ids, is_first = np.frombuffer(digests, "S16"), np.zeros(len(decided_at), bool)
+    shares = np.frombuffer(digests, np.uint8)[:: ids.itemsize] % _SHARES
+    for share in range(_SHARES):
+        rows = np.flatnonzero(shares == share)
+        rows = rows[np.argsort(decided_at[rows], kind="stable")]
+        is_first[rows[np.unique(ids[rows], return_index=True)[1]]] = True
+    return is_first
+
+
+def write_export(
+    cases: CountedCases, versions: Sequence[Version], path: Path, *, missing_at_random: bool
+) -> int:
+    """Returns how many had no outcome. If that is at random, they are left out."""
+    missing: list[int] = []
+
+    def parts() -> Iterator[History]:
+        for block in cases.blocks():
+            history = exported(block, versions)
+            known = history.action_was_correct != UNKNOWN
+            missing.append(int(np.count_nonzero(~known)))
+            yield history.take(known) if missing_at_random else history
+
+    write_in_parts(parts(), path)
+    return sum(missing)
 
 
 def exported(cases: Settled, versions: Sequence[Version]) -> History:
@@ -39,7 +112,7 @@ def exported(cases: Settled, versions: Sequence[Version]) -> History:
     weighed_by = Categories.of([*(asked[:1] or [""]), *asked]).take(latest)
     numbers = {
         name: np.where(weighed_by.isin([name]), rows["weight"], np.nan)
-        for name in filter(None, weighed_by.names)
+        for name in dict.fromkeys(filter(None, asked))
     }
     # A field of the user's own under one of these names is needed to learn, and so stays.
     fields = {
