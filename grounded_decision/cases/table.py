@@ -1,5 +1,7 @@
 """Cases as columns: the form in which the learner, the gate and the worker handle them."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -41,9 +43,13 @@ class Categories:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Categories"]) -> Self:
-        names = tuple(dict.fromkeys(name for part in parts for name in part.names))
-        index = {name: code for code, name in enumerate(names)}
-        return cls(names, np.concatenate([part.lookup(index, -1) for part in parts]))
+        # One look-up for each name, since clusters are nearly as many as the cases.
+        index: dict[str, int] = defaultdict(itertools.count().__next__)
+        codes = [
+            np.fromiter(map(index.__getitem__, part.names), np.int32, len(part.names))[part.codes]
+            for part in parts
+        ]
+        return cls(tuple(index), np.concatenate(codes))
 
     def renamed(self, names: Sequence[str]) -> "Categories":
         """With another name for each of `self.names`. Equal names become one."""
@@ -66,7 +72,8 @@ class Categories:
             return Categories(self.names, codes)
         # A column of nearly unique values must not carry all of them into each small slice.
         used, places = np.unique(codes, return_inverse=True)
-        return Categories(tuple(self.names[code] for code in used), places.astype(np.int32))
+        names = tuple(map(self.names.__getitem__, used.tolist()))
+        return Categories(names, places.astype(np.int32))
 
     def tolist(self) -> list[str]:
         values: list[str] = strings(self.names)[self.codes].tolist()

@@ -3,6 +3,7 @@
 Before each batch the loop learns all that had arrived by the batch's first case, and nothing more.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -125,8 +126,8 @@ class _Loop:
         self._ids = np.empty(count, object)
         self._reported = np.ones(count, bool)
         self.segment, self.reasons = np.zeros(count, np.int16), np.zeros(count, np.uint16)
-        # What the join has published, each part with its last cohort.
-        self._settled: list[tuple[int, Settled]] = []
+        # What the join has published, by segment, each part with its last cohort.
+        self._settled: defaultdict[int, list[tuple[int, Settled]]] = defaultdict(list)
 
     def start(self, params: Params | None, now_ms: int) -> None:
         self._append(
@@ -173,12 +174,20 @@ class _Loop:
             report = join.report()
             join.published(report)
             if report.settled:
-                self._settled.append((int(report.settled.rows["cohort"].max()), report.settled))
+                self._keep(report.settled)
             self.monitor.update(0, report.counts, report.progress, report.slices)
             if report.checkpoint.archived_through == report.checkpoint.settled_through:
                 break
         for record in self.monitor.step(self.control, now_ms):
             self._append(record)
+
+    def _keep(self, settled: Settled) -> None:
+        """So that an attempt reads only its own segment's cases."""
+        segments, last = settled.rows["segment"], int(settled.rows["cohort"].max())
+        for segment in np.unique(segments).tolist():
+            own = np.flatnonzero(segments == segment)
+            part = settled if len(own) == len(settled) else settled.take(own)
+            self._settled[segment].append((last, part))
 
     def _deliver_outcomes(self, due: slice, late: bool) -> None:
         schedule = self._schedule
@@ -195,7 +204,8 @@ class _Loop:
 
     def relearn(self, now_ms: int) -> None:
         for attempt in self.monitor.due_attempts(self.control):
-            parts = (part for last, part in self._settled if last >= attempt.since_cohort)
+            kept = self._settled[attempt.segment_index]
+            parts = (part for last, part in kept if last >= attempt.since_cohort)
             sample = steps.select_sample(attempt, parts)
             self._append(steps.started_record(attempt, sample, self.control, now_ms))
             result = steps.run_attempt(attempt, sample)

@@ -18,6 +18,8 @@ BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#007a5a", "#c8401e"
 INK, GREY = "#1c2530", "#a3adb8"
 
 HALF_WIDTH, FULL_WIDTH = 5.2, 10.8
+# A chart takes about a tenth of a second to draw.
+MOST_CHARTED_SEGMENTS = 12
 
 _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,

@@ -14,7 +14,7 @@ from grounded_decision.errors import UserError
 from grounded_decision.explain import certificate
 from grounded_decision.explain.certificate import share_of_cases
 from grounded_decision.explain.reports import learning_charts
-from grounded_decision.explain.reports.charts import chart
+from grounded_decision.explain.reports.charts import MOST_CHARTED_SEGMENTS, chart
 from grounded_decision.explain.reports.page import (
     Html,
     banner,
@@ -98,12 +98,17 @@ def learning_report(
         blocks.append(section("How it was tested", _charts(run.runs[""]), facts))
     else:
         segments, rows, sections = gate.segments(cases), [], []
+        sizes = {name: np.count_nonzero(segments == at) for at, name in enumerate(policy.segments)}
+        charted = sorted(sizes, key=lambda name: -sizes[name])[:MOST_CHARTED_SEGMENTS]
+        if len(charted) < len(sizes):
+            general.append(f"The {len(charted)} segments with the most cases have charts.")
         for index, (name, learned) in enumerate(policy.segments.items()):
             rows.append(_summary(name, learned, acts[segments == index]))
             rule = _rule(learned, gate, cases.take(segments == index))
-            tests = _charts(run.runs[name]), bullets(certificate.facts(learned))
+            charts = [_charts(run.runs[name])] if name in charted else []
+            facts = bullets(certificate.facts(learned))
             title = certificate.segment_title(name, learned)
-            sections.append(section(title, *_warnings(learned), rule, *tests))
+            sections.append(section(title, *_warnings(learned), rule, *charts, facts))
         header = (
             " / ".join(policy.divided_by),
             "Result",

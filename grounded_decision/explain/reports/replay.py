@@ -13,7 +13,7 @@ from grounded_decision.explain.replay import (
     summarize,
     verdict,
 )
-from grounded_decision.explain.reports.charts import FULL_WIDTH, chart
+from grounded_decision.explain.reports.charts import FULL_WIDTH, MOST_CHARTED_SEGMENTS, chart
 from grounded_decision.explain.reports.page import (
     Html,
     Tone,
@@ -33,7 +33,6 @@ from grounded_decision.replay import Replay
 from grounded_decision.replay.result import Score, Summary
 from grounded_decision.wording import exact_percent, moment
 
-MOST_CHARTED_SEGMENTS = 12
 MOST_LISTED_EVENTS = 200
 
 _BOUNDS = (

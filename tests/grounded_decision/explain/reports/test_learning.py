@@ -80,6 +80,16 @@ def test_every_segment_is_shown_and_its_name_stays_text():
         assert f"Segment {title}" in page.text
 
 
+def test_only_the_largest_segments_have_charts(monkeypatch):
+    monkeypatch.setattr("grounded_decision.explain.reports.learning.MOST_CHARTED_SEGMENTS", 1)
+    names = Categories.of(["a"] * 1000 + ["b"] * 2000)
+    history = replace(HISTORY, cases=replace(HISTORY.cases, fields={"shop": names}))
+    run = policy_run(history, RiskTarget(0.05), segment_by="shop")
+    text = Page(learning_report(run, history.cases, "", lambda target: run)).text
+    assert text.count("Act rate against") == 1
+    assert text.index("Segment 'a'") < text.index("Segment 'b'") < text.index("Act rate against")
+
+
 def test_text_in_a_chart_stays_text():
     page = Page(chart("", "", lambda axes: axes.set_xlabel(MARKUP + " \u65e5")))
     assert "script" not in page.tags
