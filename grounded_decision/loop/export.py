@@ -32,7 +32,9 @@ class CountedCases:
         self._text_names: dict[str, None] = {}
         digests, times = bytearray(), bytearray()
         for batch in batches:
-            cases = batch.take(np.flatnonzero(batch.rows["kind"] < COUNTED_KINDS))
+            # Only within an audit sample are held cases labelled, and actions in their true mix.
+            counts = (batch.rows["kind"] < COUNTED_KINDS) & ~batch.rows["unaudited"]
+            cases = batch.take(np.flatnonzero(counts))
             self._batches.append(spool.put(cases))
             self._text_names |= dict.fromkeys(cases.texts)
             digests += b"".join(map(xxh3_128_digest, cases.case_ids))
@@ -129,12 +131,20 @@ def exported(cases: Settled, versions: Sequence[Version]) -> History:
 
 def _deciding_versions(cases: Cases, activation: Ints, versions: Sequence[Version]) -> Ints:
     """For each case, one more than the place of the version that decided it, or 0."""
-    places = np.zeros(len(cases), np.int64)
+    places = published = np.zeros(len(cases), np.int64)
+    is_retirement = np.array([False, *(each.origin == "retired" for each in versions)])
+    by_hand = [not each.model and each.origin in ("published", "rolled_back") for each in versions]
+    last_published = np.maximum.accumulate(np.arange(len(versions) + 1) * [False, *by_hand])
     # Params that name no model come first, and decide wherever no later ones do.
     for model in sorted({version.model or "" for version in versions}):
         own = [(at, each) for at, each in enumerate(versions, 1) if (each.model or "") == model]
-        in_force = np.array([0, *(at * (each.origin != "retired") for at, each in own)])
-        found = in_force[np.searchsorted([each.offset for _, each in own], activation, "right")]
-        is_its = cases.categories(MODEL).isin([model]) if model else True
-        places = np.where(is_its & (found != 0), found, places)
-    return places
+        latest = np.searchsorted([each.offset for _, each in own], activation, "right")
+        found = np.array([0, *(at for at, _ in own)])[latest]
+        if not model:
+            places, published = found, last_published[found]
+        else:
+            # A retirement holds the model's cases until params with no model are next published.
+            applies = (found != 0) & ~(is_retirement[found] & (published > found))
+            places = np.where(cases.categories(MODEL).isin([model]) & applies, found, places)
+    deciding: Ints = places * ~is_retirement[places]
+    return deciding

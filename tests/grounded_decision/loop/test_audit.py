@@ -10,9 +10,12 @@ from grounded_decision.explain.replay import summarize
 from grounded_decision.explain.status import explained
 from grounded_decision.learn import RiskTarget, learn_policy
 from grounded_decision.loop.decide.decider import Decider
+from grounded_decision.loop.export import CountedCases
 from grounded_decision.loop.records.counts import COUNTED_KINDS, Kind
 from grounded_decision.loop.records.settings import DAY_MS, Settings
+from grounded_decision.loop.records.settled import Settled
 from grounded_decision.replay import replay
+from grounded_decision.spool import spool_for
 from tests.support.control_log import ControlLog, by_action, changed, policy
 from tests.support.drift import DOUBLING, Drift
 from tests.support.episodes import scored_cases
@@ -37,6 +40,15 @@ def test_only_a_segment_whose_feed_covers_all_its_actions_counts_every_case():
     assert (counted == audit | actions.isin(["allow"])).all()
     counted, audit = decide(changed(policy(), calibration_scores=scores))
     assert (counted == audit).all()
+
+
+def test_an_export_keeps_to_the_sample(tmp_path):
+    log = ControlLog(policy(), **FEED_AND_AUDIT)
+    decided = Decider(log.state).decide(scored_cases([0.1, 0.9] * 1000), log.now_ms)
+    assert (decided.entries.rows["kind"] < COUNTED_KINDS).all()
+    with spool_for(tmp_path / "export.csv") as spool:
+        (block,) = CountedCases(spool, [Settled.like(decided.entries)]).blocks()
+    assert block.case_ids == decided.entries.take(np.flatnonzero(decided.audit)).case_ids
 
 
 @pytest.mark.parametrize("settled", [False, True])

@@ -201,11 +201,11 @@ def test_one_cut_off_holds_the_same_ranks_of_each_models_scores():
 def test_an_export_names_the_params_that_decided_each_case():
     log, parts, expected = log_with(policy()), [], []
     decider = Decider(log.state)
-    for change in (V1, V2, "", "v1"):
+    for change in (V1, V2, "v2", policy(acts_below=0.6), V2, "", "v1"):
         log.operator(Retire, model=change) if isinstance(change, str) else log.publish(change)
         decided = decider.decide(CASES, log.now_ms)
         parts.append(Settled.like(decided.entries))
         expected += decided.versions.tolist()
     history = exported(Settled.concatenate(parts), log.state.history.listed)
     assert history.cases.fields["params"].tolist() == expected
-    assert len(set(expected)) == 4
+    assert len(set(expected)) == 5
