@@ -286,7 +286,8 @@ def _with_segment(state: ControlState, name: str, learned: LearnedParameters) ->
     if learned.weight_by != policy.weight_by:
         raise UserError("re-learned params must weigh cases as those that they replace do")
     policy = policy.with_segment(name, learned)
-    if fault := unfit(policy, state.settings):
+    # It would stop an app that is acting.
+    if not state.unfit and (fault := unfit(policy, state.settings)):
         raise UserError(fault)
     return policy
 
