@@ -1,5 +1,6 @@
 """A seeded feed with the flaws of a real one, sent at a steady rate until it is told to end."""
 
+import functools
 import random
 import threading
 import time
@@ -10,6 +11,7 @@ from itertools import repeat
 
 import msgspec
 import numpy as np
+from confluent_kafka import KafkaError
 
 from grounded_decision.events import evidence_of
 from grounded_decision.learn import RiskTarget
@@ -22,6 +24,7 @@ TICK_S = 0.1
 # A case's evidence goes out this many ticks after it is made, and all else within SPREAD_TICKS.
 EVIDENCE_TICK, SPREAD_TICKS = 10, 40
 HEARTBEAT_TICKS = 5
+STUCK_AFTER_S = 20
 
 BAD, SENT_TWICE = 0.01, 0.02
 EARLY, DUPLICATED, REVISED, UNREPORTED = 0.05, 0.05, 0.05, 0.005
@@ -120,9 +123,13 @@ class Feed(threading.Thread):
         self._names, self._pool, self._rate = deployment.names, pool, rate
         self._random = random.Random(seed)
         self._failures = []
-        self._producer = deployment.producer(
-            message_timeout_ms=0, reconnect_backoff_max_ms=500, delivery_report_only_error=True
+        self._new_producer = functools.partial(
+            deployment.producer,
+            message_timeout_ms=0,
+            reconnect_backoff_max_ms=500,
+            delivery_report_only_error=True,
         )
+        self._producer, self._unconfirmed = self._new_producer(), []
         self._due = defaultdict(list)
         self._least_cases = None
         self._abandoned = self._completed = False
@@ -154,11 +161,9 @@ class Feed(threading.Thread):
             elif not self._due:
                 self._completed = True
                 return
-            for topic, value, key in self._due.pop(tick, ()):
-                self._producer.produce(topic, value, key, on_delivery=self._note_failure)
+            self._send(self._due.pop(tick, ()))
             if tick % HEARTBEAT_TICKS == 0 or not self._due:
-                while self._producer.flush(1) and not self._abandoned:
-                    pass
+                self._flush()
                 # It vouches only for cases whose every record has been delivered, so that an
                 # outage of the broker makes no outcome late.
                 heartbeat = {"heartbeat": True, "complete_through": tick_times[0].isoformat()}
@@ -167,8 +172,28 @@ class Feed(threading.Thread):
             tick += 1
             time.sleep(max(began + tick * TICK_S - time.monotonic(), 0))
 
+    def _send(self, records):
+        self._unconfirmed += records
+        for topic, value, key in records:
+            self._producer.produce(topic, value, key, on_delivery=self._note_failure)
+
+    def _flush(self):
+        """librdkafka now and then never resumes after a broker's restart, so it is replaced.
+
+        Records may then be sent twice. The audit goes by what the topics hold.
+        """
+        since = time.monotonic()
+        while self._producer.flush(1) and not self._abandoned:
+            if time.monotonic() - since > STUCK_AFTER_S:
+                self._producer.purge()
+                records, self._unconfirmed = self._unconfirmed, []
+                self._producer, since = self._new_producer(), time.monotonic()
+                self._send(records)
+        self._unconfirmed = []
+
     def _note_failure(self, error, _):
-        self._failures.append(error)
+        if error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+            self._failures.append(error)
 
     def _plan_case(self, tick):
         pool, names, number = self._pool, self._names, self.cases
