@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from msgspec import structs
-from xxhash import xxh3_128_digest
 
 from grounded_decision.cases.schema import MODEL
 from grounded_decision.cases.table import UNKNOWN, Bools, Cases, Categories, History, Ints
 from grounded_decision.history.write import write_in_parts
 from grounded_decision.loop.control.versions import Version
+from grounded_decision.loop.join.runs import names_of
 from grounded_decision.loop.records.counts import COUNTED_KINDS, Kind
 from grounded_decision.loop.records.settled import Settled
 from grounded_decision.spool import Spool
@@ -37,7 +37,7 @@ class CountedCases:
             cases = batch.take(np.flatnonzero(counts))
             self._batches.append(spool.put(cases))
             self._text_names |= dict.fromkeys(cases.texts)
-            digests += b"".join(map(xxh3_128_digest, cases.case_ids))
+            digests += names_of(cases.case_ids).tobytes()
             times += cases.rows["decided_at"].tobytes()
         decided_at = np.frombuffer(times, np.int64)
         is_first = _earliest(digests, decided_at)

@@ -25,6 +25,7 @@ WRITE_BUFFER_BYTES = 24 * 2**20
 ROWS_IN_MEMORY = 1_000_000
 # A partition that moved away often comes back, as in a rolling restart.
 KEEP_UNUSED_S = 3600
+_WAITING_FLUSHES = "rocksdb.num-immutable-mem-table"
 log = logging.getLogger(__name__)
 
 
@@ -39,6 +40,7 @@ class RocksStore:
         # reading again what had not been flushed.
         self._no_log = rocksdict.WriteOptions()
         self._no_log.disable_wal = True  # type: ignore[method-assign,assignment]
+        self._unused_runs: set[Path] = set()
         with self._explained():
             path.mkdir(parents=True, exist_ok=True)
             self._db = rocksdict.Rdict(str(path), options)
@@ -72,7 +74,13 @@ class RocksStore:
         with self._explained():
             self._db.write(batch, self._no_log)
             if changes.runs is not None:
-                self._delete_runs_but(changes.runs)
+                needed = map(self._run_file, changes.runs)
+                self._unused_runs = set(self.path.glob("*.cases")).difference(needed)
+                if self._unused_runs:
+                    # On a busy disk it is slow, so a later write deletes the files.
+                    self._db.flush(wait=False)
+            if self._unused_runs and self._db.property_int_value(_WAITING_FLUSHES) == 0:
+                self._delete_unused_runs()
 
     def save_run(self, number: int, parts: Iterator[CaseRows]) -> Run:
         with self._explained():
@@ -86,15 +94,16 @@ class RocksStore:
     def _run_file(self, number: int) -> Path:
         return self.path / f"{number:06}.cases"
 
-    def _delete_runs_but(self, numbers: list[int]) -> None:
-        if unused := set(self.path.glob("*.cases")) - set(map(self._run_file, numbers)):
-            # Until then, a crash would bring back a header that lists them.
-            self._db.flush()
-            for path in unused:
-                path.unlink()
+    def _delete_unused_runs(self) -> None:
+        """Only after a flush. Until then, a crash would bring back a header that lists them."""
+        while self._unused_runs:
+            self._unused_runs.pop().unlink()
 
     def close(self) -> None:
         # What cannot be flushed is read from the ledger again.
+        with suppress(Exception):
+            self._db.flush()
+            self._delete_unused_runs()
         with suppress(Exception):
             self._db.close()
 
@@ -132,7 +141,7 @@ class Stores:
             most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self._options = _options(max(WRITE_BUFFER_BYTES // partitions, 2**20))
-        self._rows_in_memory = ROWS_IN_MEMORY // partitions
+        self._partitions = partitions
         self._open: dict[int, RocksStore] = {}
         self._unused_since: dict[Path, float] = {}
 
@@ -142,11 +151,14 @@ class Stores:
             self._close(partition)
             shutil.rmtree(path, ignore_errors=True)
         if partition not in self._open:
+            # Unequal shares, or the stores would all stop to merge their files in the same batch.
+            share = 0.8 + 0.4 * (partition + 0.5) / self._partitions
+            rows = int(ROWS_IN_MEMORY / self._partitions * share)
             try:
-                self._open[partition] = RocksStore(path, self._options, self._rows_in_memory)
+                self._open[partition] = RocksStore(path, self._options, rows)
             except DamagedStoreError as error:
                 log.warning("%s. Rebuilding it from Kafka.", error)
-                self._open[partition] = RocksStore(path, self._options, self._rows_in_memory)
+                self._open[partition] = RocksStore(path, self._options, rows)
         return self._open[partition]
 
     def keep_only(self, partitions: set[int]) -> None:
@@ -176,6 +188,8 @@ def _options(write_buffer_bytes: int) -> rocksdict.Options:
     options.create_if_missing(True)
     options.set_block_based_table_factory(table)
     options.set_write_buffer_size(write_buffer_bytes)
+    # So that a slow flush seldom stops the join.
+    options.set_max_write_buffer_number(4)
     options.set_max_bytes_for_level_base(4 * write_buffer_bytes)
     options.set_allow_concurrent_memtable_write(False)
     options.set_compression_type(rocksdict.DBCompressionType.none())

@@ -38,7 +38,7 @@ from grounded_decision.loop.records.join_state import (
 
 # So few rows are merged sooner than one more run is searched.
 SMALL_RUN = 512
-# A merge stops the join for a time, and a search may map a whole file.
+# A merge stops the join for a time.
 LARGEST_RUN = 2_000_000
 _MIGRATED_AT_ONCE = 100_000
 

@@ -1,6 +1,7 @@
 """Runs: arrays of cases that are sorted by the hash of their ids, and never change."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,10 @@ Keys = NDArray[np.uint32]
 WHOLE_ROW = np.dtype(f"V{CASE.itemsize}")
 # This bounds the memory of a merge, however long its runs are.
 _ROWS_MERGED_AT_ONCE = 2**15
+# A run's filter has 16 bits for each row, so it lets through one in 16 of the keys that it lacks.
+FILTER_BYTES = 2
+# Fewer keys are searched for sooner than they are filtered.
+_FILTERED_FROM = 256
 
 
 def names_of(case_ids: list[bytes]) -> Names:
@@ -48,6 +53,19 @@ def same_names(one: Names, other: Names) -> NDArray[np.bool_]:
     return same
 
 
+def _filter_places(keys: Keys, size: int) -> tuple[Ints, NDArray[np.uint8]]:
+    """For each key, a byte of a filter of this size, and a bit of that byte."""
+    return keys.astype(np.int64) * size >> 32, np.left_shift(1, keys.astype(np.uint8) & 7)
+
+
+def filter_of(keys: Keys) -> NDArray[np.uint8]:
+    bits = np.zeros(len(keys) * FILTER_BYTES, np.uint8)
+    for start in range(0, len(keys), _ROWS_MERGED_AT_ONCE):
+        part = keys[start : start + _ROWS_MERGED_AT_ONCE]
+        np.bitwise_or.at(bits, *_filter_places(part, len(bits)))
+    return bits
+
+
 class Run:
     """Of two rows for one case, the later is the newer."""
 
@@ -57,29 +75,43 @@ class Run:
 
     @classmethod
     def of(cls, parts: Iterator[CaseRows]) -> "Run":
-        return cls(_joined([np.zeros(0, CASE), *parts]))
+        return cls(joined([np.zeros(0, CASE), *parts]))
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    @cached_property
+    def filter(self) -> NDArray[np.uint8]:
+        """It rules out most keys in one read of memory each, where a search takes twenty."""
+        return filter_of(self.keys)
 
     def read(self, places: Ints | slice) -> CaseRows:
         return self._cases[places] if isinstance(places, slice) else self._cases.take(places)
 
     def find(self, names: Names, keys: Keys) -> Iterator[tuple[Ints, CaseRows]]:
         """The places in `names` of those that this run has, with their rows, in a part or a few."""
-        # Before the first row comes the last, whose key is then a higher one.
-        at = self.keys.searchsorted(keys, "right") - 1
-        places = (self.keys.take(at) == keys).nonzero()[0]
+        places, at = self._last_rows_with(keys)
         while len(places):
-            cases = self.read(at[places])
+            cases = self.read(at)
             same = same_names(cases["name"], names.take(places, axis=0))
             if same.all():
                 yield places, cases
                 return
             yield places[same], cases.compress(same)
-            places = places[~same]
-            at[places] -= 1
-            places = places[(at[places] >= 0) & (self.keys[at[places]] == keys[places])]
+            more = ~same & (at > 0) & (self.keys[at - 1] == keys[places])
+            places, at = places[more], at[more] - 1
+
+    def _last_rows_with(self, keys: Keys) -> tuple[Ints, Ints]:
+        """The places in `keys` of those that this run has, and the last row that has each."""
+        passed = None
+        if len(keys) >= _FILTERED_FROM:
+            byte, bit = _filter_places(keys, len(self.filter))
+            passed = (self.filter.take(byte) & bit != 0).nonzero()[0]
+            keys = keys.take(passed)
+        # Before the first row comes the last, whose key is then a higher one.
+        at = self.keys.searchsorted(keys, "right") - 1
+        found = (self.keys.take(at) == keys).nonzero()[0]
+        return found if passed is None else passed[found], at[found]
 
 
 def merged(runs: Sequence[Run], after_cohort: int) -> Iterator[CaseRows]:
@@ -89,7 +121,7 @@ def merged(runs: Sequence[Run], after_cohort: int) -> Iterator[CaseRows]:
     edges = [[0, *run.keys.searchsorted(bounds).tolist(), len(run)] for run in runs]
     for part in range(parts):
         spans = [(run, slice(*own[part : part + 2])) for run, own in zip(runs, edges, strict=True)]
-        cases = _joined([run.read(span) for run, span in spans])
+        cases = joined([run.read(span) for run, span in spans])
         order = np.concatenate([run.keys[span] for run, span in spans]).argsort(kind="stable")
         names = cases["name"].take(order, axis=0)
         kept = cases["cohort"].take(order) > after_cohort
@@ -98,5 +130,5 @@ def merged(runs: Sequence[Run], after_cohort: int) -> Iterator[CaseRows]:
         yield cases.take(order[kept])
 
 
-def _joined(parts: list[CaseRows]) -> CaseRows:
+def joined(parts: list[CaseRows]) -> CaseRows:
     return np.concatenate([part.view(WHOLE_ROW) for part in parts]).view(CASE)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from grounded_decision.loop.join import MemoryStore, archive, index
+from grounded_decision.loop.join import MemoryStore, archive, index, runs
 from grounded_decision.loop.join.partition import stored_offset
 from grounded_decision.loop.records.counts import (
     COUNTED_KINDS,
@@ -97,6 +97,7 @@ def test_counts_and_settled_cases_equal_the_models(seed, monkeypatch):
     monkeypatch.setattr(archive, "CASES_PER_STEP", rng.choice([5, 1000]))
     monkeypatch.setattr(MemoryStore, "rows_in_memory", rng.choice([1, 40, 10**5]))
     monkeypatch.setattr(index, "SMALL_RUN", rng.choice([0, 20]))
+    monkeypatch.setattr(runs, "_FILTERED_FROM", 4)
     monkeypatch.setattr(index, "LARGEST_RUN", rng.choice([60, 10**6]))
     evidence, results = traffic(rng)
     driven, disks, rebuilds = DrivenJoin(), [], 0
