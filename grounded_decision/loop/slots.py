@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from grounded_decision.cases.table import Ints
 
 COHORT, ACTIVATION, SEGMENT = range(3)
+# For fewer keys than this, the dictionary alone is quicker.
+_MANY = 200
+_ODD_FACTORS = np.array([0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F, 0x165667B19E3779F9])
 
 
 def as_bytes(rows: NDArray[np.generic]) -> list[bytes]:
@@ -35,6 +38,10 @@ def distinct_keys(columns: Ints) -> tuple[Ints, Ints]:
     return ordered[:, first].T, row_of
 
 
+def _hashes(keys: Ints, bits: int) -> Ints:
+    return (keys @ _ODD_FACTORS >> 64 - bits) & (1 << bits) - 1
+
+
 class Slots:
     def __init__(self, keys: Ints) -> None:
         # A row for each slot. A free one has cohort 0.
@@ -42,12 +49,28 @@ class Slots:
         used = np.flatnonzero(keys[:, COHORT])
         self._by_key = dict(zip(as_bytes(keys[used]), used.tolist(), strict=True))
         self._free = np.flatnonzero(keys[:, COHORT] == 0).tolist()
+        # By a key's hash, the slot that it last led to: a guess, which `keys` confirms or not.
+        self._guesses = np.zeros(0, np.int32)
 
     def __len__(self) -> int:
         return len(self._by_key)
 
     def find(self, keys: Ints) -> Ints:
         """The slot of each row of `keys`, made if it is new."""
+        if len(keys) < _MANY or not len(self.keys):
+            return self._look_up(keys)
+        bits = (4 * len(self.keys)).bit_length()
+        if len(self._guesses) != 1 << bits:
+            self._guesses = np.zeros(1 << bits, np.int32)
+            self._guesses[_hashes(self.keys, bits)] = np.arange(len(self.keys))
+        hashes = _hashes(keys, bits)
+        slots = self._guesses.take(hashes).astype(np.int64)
+        differs = self.keys.take(slots, 0) != keys
+        wrong = np.flatnonzero(differs[:, COHORT] | differs[:, ACTIVATION] | differs[:, SEGMENT])
+        self._guesses[hashes[wrong]] = slots[wrong] = self._look_up(keys[wrong])
+        return slots
+
+    def _look_up(self, keys: Ints) -> Ints:
         names = as_bytes(keys)
         slots = np.fromiter(map(self._by_key.get, names, repeat(-1)), np.int64, len(names))
         if len(absent := np.flatnonzero(slots < 0)):

@@ -82,24 +82,22 @@ class AlarmStatistic:
     tripped: int = NONE_REJECTED
 
     def settle(self, votes: Votes, criteria: RiskCriteria) -> None:
-        test, steps = criteria.test, self._steps(votes, criteria)
+        test, steps = criteria.test, self.steps(votes, criteria)
         if criteria.counter.settings.alarm == "sequential":
             rate = max(self.tripped + 1, AT_TARGET)
             if rate < len(test.rates) and test.rejects(self.log_r, steps, rate):
                 self.tripped = test.highest_rejected(self.log_r, steps, rate)
         self.log_r, self.last_trial_ms = test.advance(self.log_r, steps), steps.last_ms
 
-    def exceeds_target(self, unsettled: Votes, criteria: RiskCriteria) -> bool:
-        return self.tripped >= AT_TARGET or criteria.test.rejects(
-            self.log_r, self._steps(unsettled, criteria), AT_TARGET
-        )
+    def exceeds_target(self, unsettled: CohortTrials, criteria: RiskCriteria) -> bool:
+        return self.tripped >= AT_TARGET or criteria.test.rejects(self.log_r, unsettled, AT_TARGET)
 
-    def lower_bound(self, unsettled: Votes, criteria: RiskCriteria, guess: float) -> float:
+    def lower_bound(self, unsettled: CohortTrials, criteria: RiskCriteria, guess: float) -> float:
         test = criteria.test
         near = int(np.searchsorted(test.rates, guess, side="right")) - 1
-        rate = test.highest_rejected(self.log_r, self._steps(unsettled, criteria), near)
+        rate = test.highest_rejected(self.log_r, unsettled, near)
         return test.bound(max(rate, self.tripped))
 
-    def _steps(self, votes: Votes, criteria: RiskCriteria) -> CohortTrials:
+    def steps(self, votes: Votes, criteria: RiskCriteria) -> CohortTrials:
         every_ms = criteria.counter.settings.false_alarm_every_ms
         return CohortTrials.of(votes[0], *votes[1], self.last_trial_ms, every_ms, criteria.shares)

@@ -12,6 +12,7 @@ from grounded_decision.loop.monitor.alarm import RiskCriteria
 from grounded_decision.loop.monitor.outcome_health import OutcomeHealth
 from grounded_decision.loop.monitor.segment_risk import (
     Measured,
+    OpenCohorts,
     RiskEvidence,
     SegmentRisk,
     share,
@@ -32,6 +33,7 @@ from grounded_decision.loop.steer.steering import Steering
 class _Derived:
     """One segment's results, kept until its counts or the control state change."""
 
+    unsettled: OpenCohorts
     exceeds_target: bool | None = None
     measured: Measured | None = None
 
@@ -149,9 +151,8 @@ class Monitor:
         if not criteria:
             return 0.0
         guess = self._last_lower_bound.get(index, 0.0)
-        bound = self._settled.segments[index].lower_bound(
-            self._open.of(index), criteria[index], guess
-        )
+        unsettled = self._derived_of(index).unsettled
+        bound = self._settled.segments[index].lower_bound(unsettled, criteria[index], guess)
         self._last_lower_bound[index] = bound
         return bound
 
@@ -197,20 +198,26 @@ class Monitor:
             if 0 <= index < len(criteria):
                 settled.segments[index].settle(rows, criteria[index])
 
+    def _derived_of(self, index: int) -> _Derived:
+        if index not in self._derived:
+            risk = self._settled.segments[index]
+            self._derived[index] = _Derived(risk.read(self._open.of(index), self._criteria[index]))
+        return self._derived[index]
+
     def _exceeds_target(self, index: int, criteria: RiskCriteria) -> bool:
-        derived = self._derived.setdefault(index, _Derived())
+        derived = self._derived_of(index)
         if derived.exceeds_target is None:
             risk = self._settled.segments[index]
-            derived.exceeds_target = risk.exceeds_target(self._open.of(index), criteria)
+            derived.exceeds_target = risk.exceeds_target(derived.unsettled, criteria)
         return derived.exceeds_target
 
     def _measured(self, control: ControlState, index: int) -> Measured:
         if not self._criteria:
             return Measured()
-        derived = self._derived.setdefault(index, _Derived())
+        derived = self._derived_of(index)
         if derived.measured is None:
             derived.measured = self._settled.segments[index].measure(
-                self._open.of(index),
+                derived.unsettled.tallies,
                 self._criteria[index],
                 self.lower_bound(control, index),
             )

@@ -1,17 +1,17 @@
 """What the monitor knows of one segment: its settled state, and bounds with open cohorts on top."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
 
-from grounded_decision.cases.table import Ints
+from grounded_decision.cases.table import Floats, Ints
 from grounded_decision.learn.monitor import RiskMonitor, lower_bound_of
 from grounded_decision.learn.window import Window, newest
 from grounded_decision.loop.control.lifecycle import Segment
 from grounded_decision.loop.monitor.alarm import AlarmStatistic, RiskCriteria, Votes
+from grounded_decision.loop.monitor.sequential import CohortTrials
 from grounded_decision.loop.monitor.tally import (
     ACTS,
     CASES,
@@ -62,6 +62,17 @@ class Collected:
     # Re-learning reads from this cohort on: far enough back for the prior cases.
     since_cohort: int = 0
     tally: Ints = field(default_factory=lambda: np.zeros(COLUMNS, np.int64))
+
+
+@dataclass(frozen=True, slots=True)
+class OpenCohorts:
+    """A segment's unsettled cohorts, read once for the alarm and for the status."""
+
+    tallies: Tallies
+    # The errors and trials that the alarm may count.
+    votes: tuple[Floats, Floats]
+    # Each with those cohorts as it reads them.
+    statistics: list[tuple[AlarmStatistic, CohortTrials]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,39 +200,33 @@ class SegmentRisk:
                 self.collected.since_cohort = min([*[m for m in marks if m < first][-keep:], first])
             self.collected.tally = self.collected.tally + tally.sum(axis=0)
 
-    def exceeds_target(self, unsettled: Tallies, criteria: RiskCriteria) -> bool:
+    def read(self, unsettled: Tallies, criteria: RiskCriteria) -> OpenCohorts:
+        counter, own = criteria.counter, self.statistic
+        final = unsettled.take(slice(0)) if counter.settings.errors_may_reverse else unsettled
+        cohort, tally = criteria.weighed(final).since(own.restart)
+        votes = counter.missing_as_right(tally)
+        read: list[tuple[AlarmStatistic, Votes]] = [(own, (cohort, votes))]
+        if criteria.is_sampled:
+            read.append((own.beyond_the_sample(), (cohort, counter.all_reported(tally))))
+        return OpenCohorts(unsettled, votes, [(s, s.steps(each, criteria)) for s, each in read])
+
+    def exceeds_target(self, unsettled: OpenCohorts, criteria: RiskCriteria) -> bool:
         if criteria.counter.settings.alarm == "window":
             return (
                 self._window_bound(unsettled, criteria, at_least=criteria.max_risk)
                 > criteria.max_risk
             )
-        statistics = self._statistics(unsettled, criteria)
-        return any(each.exceeds_target(votes, criteria) for each, votes in statistics)
+        return any(each.exceeds_target(steps, criteria) for each, steps in unsettled.statistics)
 
-    def lower_bound(self, unsettled: Tallies, criteria: RiskCriteria, guess: float) -> float:
+    def lower_bound(self, unsettled: OpenCohorts, criteria: RiskCriteria, guess: float) -> float:
         if criteria.counter.settings.alarm == "window":
             return self._window_bound(unsettled, criteria, at_least=0)
-        statistics = self._statistics(unsettled, criteria)
-        return max(each.lower_bound(votes, criteria, guess) for each, votes in statistics)
+        return max(each.lower_bound(steps, criteria, guess) for each, steps in unsettled.statistics)
 
-    def _open(self, unsettled: Tallies, criteria: RiskCriteria) -> tuple[Ints, Ints]:
-        if criteria.counter.settings.errors_may_reverse:
-            unsettled = unsettled.take(slice(0))
-        return criteria.weighed(unsettled).since(self.statistic.restart)
-
-    def _statistics(
-        self, unsettled: Tallies, criteria: RiskCriteria
-    ) -> Iterator[tuple[AlarmStatistic, Votes]]:
-        """Each with the open cohorts as it reads them."""
-        cohort, tally = self._open(unsettled, criteria)
-        yield self.statistic, (cohort, criteria.counter.missing_as_right(tally))
-        if criteria.is_sampled:
-            yield self.statistic.beyond_the_sample(), (cohort, criteria.counter.all_reported(tally))
-
-    def _window_bound(self, unsettled: Tallies, criteria: RiskCriteria, at_least: float) -> float:
+    def _window_bound(self, unsettled: OpenCohorts, criteria: RiskCriteria, at_least: float) -> float:
         counter = criteria.counter
         settled = np.column_stack(counter.missing_left_out(self.statistic.window.rows))
-        still_open = np.column_stack(counter.missing_as_right(self._open(unsettled, criteria)[1]))
+        still_open = np.column_stack(unsettled.votes)
         votes = newest(np.concatenate((settled, still_open)), lambda v: v[:, 1], criteria.window)
         errors, trials = votes.sum(axis=0)
         if errors <= at_least * trials:

@@ -7,7 +7,7 @@ Ville's inequality the mean of R over rho reaches 1 within time t with a chance 
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -26,7 +26,7 @@ NONE_REJECTED = -1
 _CHUNK = 512
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CohortTrials:
     """Cohorts that have trials, in order."""
 
@@ -34,6 +34,14 @@ class CohortTrials:
     errors: Floats
     trials: Floats
     last_ms: int
+
+    @cached_property
+    def running_totals(self) -> Floats:
+        """Of errors and of trials, before the first cohort and after each."""
+        totals = np.zeros((2, len(self.trials) + 1))
+        self.errors.cumsum(out=totals[0, 1:])
+        self.trials.cumsum(out=totals[1, 1:])
+        return totals
 
     @classmethod
     def of(
@@ -82,13 +90,12 @@ class SequentialTest:
     def rejects(self, log_r: Floats, steps: CohortTrials, rate: int) -> bool:
         """Whether this rate is rejected now or after any of the steps."""
         count = len(steps.trials)
-        sums = np.zeros((len(RHO), count + 1))
-        sums[:, 1:] = self._gain[rate] @ np.stack((steps.errors, steps.trials)).cumsum(axis=1)
+        sums = self._gain[rate] @ steps.running_totals
         terms = np.empty_like(sums)
         terms[:, 0] = log_r[rate]
-        terms[:, 1:] = steps.log_weight - sums[:, :-1]
+        np.subtract(steps.log_weight, sums[:, :-1], out=terms[:, 1:])
         # R lies between its largest term and that times their number, which mostly decides.
-        largest = (sums + np.maximum.accumulate(terms, axis=1)).max()
+        largest = (sums + np.fmax.accumulate(terms, axis=1)).max()
         if largest >= np.log(len(RHO)) or largest + np.log(count + 1) < 0:
             return bool(largest > 0)
         path = sums + np.logaddexp.accumulate(terms, axis=1)

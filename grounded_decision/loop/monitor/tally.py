@@ -101,6 +101,12 @@ class Tallies:
         return self.cohort[starts], np.add.reduceat(self.tally, starts)
 
 
+def _put_rows(table: Ints, slots: Ints, rows: Ints) -> None:
+    # Several times as fast as `table[slots] = rows`.
+    whole_row = f"V{table.strides[0]}"
+    table.view(whole_row).put(slots, rows.view(whole_row))
+
+
 class _Sums:
     """By slot, each partition's newest row, and the sum of those."""
 
@@ -111,12 +117,13 @@ class _Sums:
     def replace(self, partition: int, slots: Ints, by_kind_and_label: Ints, capacity: int) -> Ints:
         """Returns what the sums have gained."""
         # Floats are quicker, and exact far beyond any cohort's weight.
-        rows = (by_kind_and_label.reshape(len(slots), -1) @ _REDUCTION).astype(np.int64)
+        rows = by_kind_and_label.reshape(len(slots), -1).astype(np.float64) @ _REDUCTION
         self.sums = grown(self.sums, capacity)
         own = self._by_partition[partition] = grown(self._by_partition[partition], capacity)
-        gain: Ints = rows - own.take(slots, 0)
-        own[slots] = rows
-        self.sums[slots] += gain
+        newest = rows.astype(own.dtype)
+        gain: Ints = (newest - own.take(slots, 0)).astype(np.int64)
+        _put_rows(own, slots, newest)
+        _put_rows(self.sums, slots, self.sums.take(slots, 0) + gain)
         return gain
 
     def clear(self, slots: Ints) -> None:
@@ -149,9 +156,8 @@ class OpenTallies:
         capacity = len(self._slots.keys)
         gain = self._cases.replace(partition, slots, counts["cases"], capacity)
         self.total += total(gain)[:COLUMNS]
-        excess = counts["weights"] - counts["cases"]
-        if len(self._excess.sums) or excess.any():
-            self._excess.replace(partition, slots, excess, capacity)
+        if len(self._excess.sums) or (counts["weights"] != counts["cases"]).any():
+            self._excess.replace(partition, slots, counts["weights"] - counts["cases"], capacity)
 
     def follow(self, layouts: Layouts) -> None:
         self._layouts, self._in_order = layouts, None

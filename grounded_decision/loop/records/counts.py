@@ -1,5 +1,6 @@
 """What the join tells the monitor: the records of the compacted counts topic."""
 
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -57,6 +58,8 @@ COUNTS = np.dtype(
 )
 Counts = NDArray[np.void]
 _NUMBERS_IN_A_ROW = COUNTS.itemsize // 8
+# Several times as fast as numpy's reading of tuples.
+_PACK_ROW = struct.Struct(f"<{_NUMBERS_IN_A_ROW}q").pack
 # Where, among the numbers of a row, its cases and its weights begin.
 CASES_AT, WEIGHTS_AT = 3, 3 + len(Kind) * len(Label)
 # The most that one case may weigh.
@@ -196,5 +199,8 @@ def to_rows(partition: int, counts: Counts) -> list[CountsRow]:
 
 
 def from_rows(rows: Iterable[CountsRow]) -> Counts:
-    whole = [(row.numbers + row.numbers[CASES_AT:])[:_NUMBERS_IN_A_ROW] for row in rows]
-    return np.array(whole, "<i8").reshape(-1).view(COUNTS)
+    whole = (
+        _PACK_ROW(*each) if len(each) > WEIGHTS_AT else _PACK_ROW(*each, *each[CASES_AT:])
+        for each in (row.numbers for row in rows)
+    )
+    return np.frombuffer(bytearray().join(whole), COUNTS)
