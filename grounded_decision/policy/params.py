@@ -208,6 +208,11 @@ class LearnedParameters:
         """As compact JSON. Loading sets it to what was stored."""
         return params_format.to_document(self)
 
+    @cached_property
+    def most_scores(self) -> int:
+        """The number of calibration scores of the action that has the most."""
+        return max(map(len, self.calibration_scores.values()), default=0)
+
     def cutoff(self, action: str) -> float:
         """The highest score with which this action passes the unusual-case check."""
         scores = self.calibration(action)

@@ -22,7 +22,7 @@ from grounded_decision.reasons import Reason, Verdict
 
 MAX_SEGMENTS = 64
 # These describe the app's events, so a segment that is learned again takes them over.
-_OF_THE_EVENTS = ("classifier_actions", "required_fields", "model")
+OF_THE_EVENTS = ("classifier_actions", "required_fields", "model")
 ACTION = "proposed_action"
 
 
@@ -56,7 +56,7 @@ class Policy:
             raise UserError(f"there must be 1 to {MAX_SEGMENTS} segments, not {len(self.segments)}")
         clusters = (learned.cluster_by for learned in self.segments.values())
         check_known_when_decided([self.segment_by, *clusters, self.weight_by])
-        for name in ("cluster_by", "weight_by", *_OF_THE_EVENTS):
+        for name in ("cluster_by", "weight_by", *OF_THE_EVENTS):
             if len({getattr(learned, name) for learned in self.segments.values()}) > 1:
                 raise UserError(f"all segments must have the same {name}")
         targets: dict[str | None, RiskTarget] = {}
@@ -155,7 +155,7 @@ class Policy:
         """A copy with one segment replaced. None can be added: their number set the level."""
         if name not in self.segments:
             raise UserError(f"these params have no segment {name!r}")
-        kept = {key: getattr(self, key) or getattr(learned, key) for key in _OF_THE_EVENTS}
+        kept = {key: getattr(self, key) or getattr(learned, key) for key in OF_THE_EVENTS}
         kept["action"] = self.segments[name].action
         if any(getattr(learned, key) != value for key, value in kept.items()):
             learned = replace(learned, **kept)

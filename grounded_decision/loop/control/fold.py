@@ -15,8 +15,9 @@ The rule for each kind of record is in transitions.py.
 from contextlib import suppress
 
 from grounded_decision.errors import NewerFormatError, UserError
+from grounded_decision.loop.control.rule import NoEffect
 from grounded_decision.loop.control.state import ControlState, Refused
-from grounded_decision.loop.control.transitions import RULES, NoEffect
+from grounded_decision.loop.control.transitions import RULES
 from grounded_decision.loop.records.control import AnyRecord, MonitorRecord, Skip, decode_record
 
 

@@ -39,12 +39,13 @@ class Versions:
         self.listed: list[Version] = []
         self.found: Policy | None = None
         self._wanted = wanted
+        self._ever: set[str] = set()
         self._policies: dict[str, Policy] = {}
         # By model. Each replaced the one before it, and the last is in force unless it is retired.
         self._trails: defaultdict[str, list[str]] = defaultdict(list)
 
     def __contains__(self, fingerprint: str) -> bool:
-        return any(version.fingerprint == fingerprint for version in self.listed)
+        return fingerprint in self._ever
 
     def add(
         self,
@@ -56,6 +57,7 @@ class Versions:
         act_rates: tuple[float, float] | tuple[None, None] = (None, None),
     ) -> None:
         fingerprint, trail = policy.fingerprint, self._trails[policy.model or ""]
+        self._ever.add(fingerprint)
         self.listed.append(
             Version(
                 fingerprint=fingerprint,

@@ -223,7 +223,9 @@ class SegmentRisk:
             return self._window_bound(unsettled, criteria, at_least=0)
         return max(each.lower_bound(steps, criteria, guess) for each, steps in unsettled.statistics)
 
-    def _window_bound(self, unsettled: OpenCohorts, criteria: RiskCriteria, at_least: float) -> float:
+    def _window_bound(
+        self, unsettled: OpenCohorts, criteria: RiskCriteria, at_least: float
+    ) -> float:
         counter = criteria.counter
         settled = np.column_stack(counter.missing_left_out(self.statistic.window.rows))
         still_open = np.column_stack(unsettled.votes)

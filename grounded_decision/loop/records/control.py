@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from grounded_decision.errors import NewerFormatError, UserError
 from grounded_decision.loop.records.settings import Settings
+from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.seal import NO_SEAL, read_sealed, seal_of
 
 # The newest that is read. Records with params, options or steering are written in it: release 0.1.0
 # would pass over what it cannot read and go on acting, but it holds at a newer record.
@@ -38,6 +40,7 @@ class Configure(Record, frozen=True, kw_only=True):
 class Publish(Record, frozen=True, kw_only=True):
     format: int = FORMAT
     params: msgspec.Raw
+    seal: msgspec.Raw = NO_SEAL
     # For `run --params`: a restart must not undo what the log has recorded since.
     only_if_new: bool = False
 
@@ -140,6 +143,7 @@ class Certified(AttemptRecord, frozen=True, kw_only=True):
     format: int = FORMAT
     # One segment's LearnedParameters.
     params: msgspec.Raw
+    seal: msgspec.Raw = NO_SEAL
     # Both on the attempt's sample.
     act_rate: Share
     incumbent_act_rate: Share
@@ -189,7 +193,14 @@ _RECORD: msgspec.json.Decoder[AnyRecord] = msgspec.json.Decoder(AnyRecord)
 
 
 def encode_record(record: Record) -> bytes:
+    if isinstance(record, Publish | Certified):
+        # Every process reads every version at its start, so the writer checks it for them all.
+        record = replace(record, seal=seal_of(record.params))
     return msgspec.json.encode(record)
+
+
+def params_in(record: Publish | Certified) -> Policy:
+    return read_sealed(record.params, record.seal)
 
 
 def decode_record(payload: bytes) -> AnyRecord:

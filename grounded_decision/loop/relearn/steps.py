@@ -20,7 +20,7 @@ from grounded_decision.loop.records.control import (
 from grounded_decision.loop.relearn.attempt import WORTHWHILE_GAIN, Attempt, Result
 from grounded_decision.loop.relearn.sample import Sample, select_sample
 from grounded_decision.policy.params import LearnedParameters
-from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.policy import OF_THE_EVENTS, Policy
 from grounded_decision.wording import percent
 
 __all__ = [
@@ -104,10 +104,14 @@ def run_attempt(attempt: Attempt, sample: Sample) -> Result:
         if attempt.segment_count > 1:
             # An action's segments share one stated target, and the attempt's is never the looser.
             learned = replace(learned, target=incumbent.target)
+    act_rate = _act_rate(learned, history)
+    if incumbent is not None:
+        # Or every reader of the control log would do this, and work out the version anew.
+        learned = replace(learned, **{name: getattr(incumbent, name) for name in OF_THE_EVENTS})
     return msgspec.structs.replace(
         ended,
-        params=msgspec.json.encode(learned.to_dict()),
-        act_rate=_act_rate(learned, history),
+        params=learned.document,
+        act_rate=act_rate,
         incumbent_act_rate=incumbent_act_rate,
         model=sample.model,
     )
