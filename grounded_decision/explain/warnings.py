@@ -123,6 +123,10 @@ WARNINGS = {
         "score."
     ),
     "other_models": "Left out: {others:,} of {cases:,} cases, which are not of model {model!r}.",
+    "pooled_models": (
+        "The history mixes the models {models}, and the promise holds only for that mix. To "
+        "certify one model's scores, learn with --model."
+    ),
     "untargeted": (
         "Left out: {others:,} of {cases:,} cases, since {actions} got no target. Such cases are "
         "always held."
@@ -134,7 +138,8 @@ WARNINGS = {
 }
 
 # How figures of these names are written. Any other has its format in the sentence.
-_STYLES: dict[str, Any] = {"risk": exact_percent, "actions": listed, "since": moment}
+_STYLES: dict[str, Any] = {"risk": exact_percent, "since": moment}
+_STYLES |= dict.fromkeys(("actions", "models"), listed)
 _STYLES |= dict.fromkeys(("rate", "earlier_rate", "low_rate", "high_rate"), percent)
 _STYLES |= {"cap": exact_amount, "typical": amount}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from io import BytesIO
 from itertools import chain, compress, islice
 from typing import Any
 
@@ -19,25 +20,32 @@ from grounded_decision.errors import UserError
 from grounded_decision.history.text import RowError, Text
 
 # Few enough objects that they stay in the processor's cache while each field is read in turn.
-_BLOCK_CHARACTERS = 1 << 18
+_PIECES_IN_A_BLOCK = 4
+# The memory for a larger piece would be asked of the system anew each time.
+_PIECE_CHARACTERS = 1 << 16
 _ARRAY_PART_ROWS = 2_000
 
 _Records = tuple[Ints, list[bytes]]
 
 
-def line_parts(text: Text, layout: Layout) -> Iterator[tuple[Ints, Part]]:
-    def blocks() -> Iterator[_Records]:
-        while (first_line := text.next_line) and (block := text.block(_BLOCK_CHARACTERS)):
-            records = (
-                block.splitlines() if b"\r" in block else block.removesuffix(b"\n").split(b"\n")
-            )
-            lines = np.arange(first_line, first_line + len(records))
-            if not all(filled := list(map(bytes.strip, records))):
-                lines, records = lines[list(map(bool, filled))], list(compress(records, filled))
-            if records:
-                yield lines, records
+def line_blocks(text: Text) -> Iterator[_Records]:
+    while True:
+        first_line, records = text.next_line, list[bytes]()
+        for piece in islice(iter(lambda: text.block(_PIECE_CHARACTERS), b""), _PIECES_IN_A_BLOCK):
+            # `readlines` is several times as fast, but knows one kind of line end.
+            records += piece.splitlines(True) if b"\r" in piece else BytesIO(piece).readlines()
+        if not records:
+            return
+        lines = np.arange(first_line, first_line + len(records))
+        if any(map(bytes.isspace, records)):
+            filled = [not record.isspace() for record in records]
+            lines, records = lines[filled], list(compress(records, filled))
+        if records:
+            yield lines, records
 
-    return _parts(blocks(), layout)
+
+def line_parts(text: Text, layout: Layout) -> Iterator[tuple[Ints, Part]]:
+    return _parts(line_blocks(text), layout)
 
 
 def array_parts(text: Text, layout: Layout) -> Iterator[tuple[Ints, Part]]:
@@ -51,47 +59,70 @@ def array_parts(text: Text, layout: Layout) -> Iterator[tuple[Ints, Part]]:
 
 
 def _parts(blocks: Iterator[_Records], layout: Layout) -> Iterator[tuple[Ints, Part]]:
+    if first := first_blocks(blocks):
+        reader = ObjectReader(first, layout)
+        for lines, records in chain(first, blocks):
+            yield lines, reader.part(lines, records)
+        reader.check_complete()
+
+
+def first_blocks(blocks: Iterator[_Records]) -> list[_Records]:
+    """Enough to find the fields in."""
     first: list[_Records] = []
     while sum(len(lines) for lines, _ in first) < SAMPLE_ROWS and (block := next(blocks, None)):
         first.append(block)
-    if not first:
-        return
-    # Names are matched loosely in these rows. A field first seen later must be spelt exactly.
-    sample: dict[Path, list[Any]] = {}
-    rows = chain.from_iterable(zip(*block, strict=True) for block in first)
-    for line, record in islice(rows, SAMPLE_ROWS):
-        try:
-            for path, value in leaves(parse_object(record)):
+    return first
+
+
+class ObjectReader:
+    """Reads the objects of one file."""
+
+    def __init__(self, first: list[_Records], layout: Layout) -> None:
+        # Names are matched loosely in these rows. A field first seen later must be spelt exactly.
+        sample: dict[Path, list[Any]] = {}
+        rows = chain.from_iterable(zip(*block, strict=True) for block in first)
+        for line, record in islice(rows, SAMPLE_ROWS):
+            for path, value in leaves(_parsed(line, record)):
                 sample.setdefault(path, []).append(value)
-        except ValueError as error:
-            raise _not_an_object(line, error) from None
-    seen, names = list(sample), [".".join(path) for path in sample]
-    # These may be absent from any row, but not from all.
-    sparse = {key: f for key, f in layout.needed.items() if key in (*layout.named, layout.outcome)}
-    lenient = replace(layout, optional=[*layout.optional, *sparse.values()])
-    paths = {key: seen[place] for key, place in lenient.locate(names, lambda: sample).items()}
-    if paths.keys() & {"label", "action_was_correct"}:
-        sparse.pop(layout.outcome, None)
-    awaited = {key: field for key, field in sparse.items() if key not in paths}
-    nested = any(path[0] == "evidence" and len(path) > 1 for path in seen)
-    # An object that has the name of an optional field is something else of the user's.
-    unsought = ["probability", "label"]
-    unsought += [key for key, f in layout.named.items() if any(path[0] == f for path in seen)]
-    for key, field in layout.sought.items():
-        if key not in unsought or key in awaited:
-            inside = ("evidence",) * (nested and key in GRAPH_FIELDS)
-            paths.setdefault(key, (*inside, *parse_path(layout.mapping.get(field, field))))
-    for lines, records in chain(first, blocks):
-        objects = JsonColumns(tuple(paths.values()), records)
-        if objects.faults:
-            raise _not_an_object(lines[min(objects.faults)], objects.faults[min(objects.faults)])
-        columns = {key: objects[path] for key, path in paths.items()}
-        awaited = {key: field for key, field in awaited.items() if is_all(columns[key], None)}
-        yield lines, Part(len(records), columns, lambda key, row, c=columns: c[key][row])  # type: ignore[misc]
-    if awaited:
-        unused = {path: values for path, values in sample.items() if path not in paths.values()}
-        raise layout.missing(list(awaited.values()), names, unused)
+        seen, names = list(sample), [".".join(path) for path in sample]
+        # These may be absent from any row, but not from all.
+        sparse = {
+            key: f for key, f in layout.needed.items() if key in (*layout.named, layout.outcome)
+        }
+        lenient = replace(layout, optional=[*layout.optional, *sparse.values()])
+        paths = {key: seen[place] for key, place in lenient.locate(names, lambda: sample).items()}
+        if paths.keys() & {"label", "action_was_correct"}:
+            sparse.pop(layout.outcome, None)
+        awaited = {key: field for key, field in sparse.items() if key not in paths}
+        nested = any(path[0] == "evidence" and len(path) > 1 for path in seen)
+        # An object that has the name of an optional field is something else of the user's.
+        unsought = ["probability", "label"]
+        unsought += [key for key, f in layout.named.items() if any(at[0] == f for at in seen)]
+        for key, field in layout.sought.items():
+            if key not in unsought or key in awaited:
+                inside = ("evidence",) * (nested and key in GRAPH_FIELDS)
+                paths.setdefault(key, (*inside, *parse_path(layout.mapping.get(field, field))))
+        # The fields that some object must have, and none has had so far.
+        self.awaited, self._paths = awaited, paths
+        self._layout, self._names = layout, names
+        self._unused = {path: each for path, each in sample.items() if path not in paths.values()}
+
+    def part(self, lines: Ints, records: list[bytes]) -> Part:
+        objects = JsonColumns(tuple(self._paths.values()), records)
+        for row in sorted(objects.faults):
+            _parsed(lines[row], records[row])  # Raises, with the column of the fault.
+        columns = {key: objects[path] for key, path in self._paths.items()}
+        self.awaited = {key: f for key, f in self.awaited.items() if is_all(columns[key], None)}
+        return Part(len(records), columns, lambda key, row: columns[key][row])
+
+    def check_complete(self) -> None:
+        if self.awaited:
+            raise self._layout.missing(list(self.awaited.values()), self._names, self._unused)
 
 
-def _not_an_object(line: int, cause: object) -> RowError:
-    return RowError(int(line), f"{cause}. A history has one whole object on each line.")
+def _parsed(line: int, record: bytes) -> dict[str, Any]:
+    try:
+        return parse_object(record.rstrip(b"\r\n"))
+    except ValueError as error:
+        advice = "A history has one whole object on each line."
+        raise RowError(int(line), f"{error}. {advice}") from None

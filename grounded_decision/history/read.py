@@ -11,22 +11,21 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from grounded_decision.cases.assembly import Assembly, Faults, KnownValues, as_a_whole
+from grounded_decision.cases.assembly import Faults, KnownValues, as_a_whole
 from grounded_decision.cases.classifier import classifier_actions
 from grounded_decision.cases.layout import Layout
 from grounded_decision.cases.schema import MODEL
 from grounded_decision.cases.spelling import spell_name
 from grounded_decision.cases.table import UNKNOWN, History, Ints
 from grounded_decision.errors import UserError
+from grounded_decision.history.checking import INVALID, UNTIMED, Check, Checked
 from grounded_decision.history.formats import open_parts
 from grounded_decision.history.repeats import look_alikes, repeated_rows
+from grounded_decision.history.stretches import read_in_stretches
 from grounded_decision.history.text import RowError
 from grounded_decision.policy.models import Models, Params
 
 _log = logging.getLogger(__name__)
-
-_INVALID = "rows with invalid evidence, which are held"
-_UNTIMED = "rows with a time that cannot be read, which is left out"
 
 
 def read_history(
@@ -45,6 +44,7 @@ def read_history(
     invalid_evidence: Literal["refuse", "keep"] = "refuse",
     repeats: Literal["once", "keep"] = "once",
     progress: Callable[[int], object] = lambda rows: None,
+    parallel: bool = False,
 ) -> History:
     """Read every row of a file, or raise a `UserError` with the line, the field and the cause.
 
@@ -62,6 +62,8 @@ def read_history(
         invalid_evidence: A row that is kept is one that the gate holds as `invalid_evidence`.
         repeats: With "once", copies of a row are left out and rows that conflict are refused.
         progress: Called now and then with the number of rows read so far.
+        parallel: Whether a large file of JSON Lines may be read by several processes, which
+            `multiprocessing` starts.
 
     Rows kept as invalid or left out as copies are logged as warnings.
     """
@@ -86,14 +88,15 @@ def read_history(
         # Params that tell the two apart must get the number that they were learned from.
         as_printed=not models or all(each.learned.float32_scores for each in models.certificates),
     )
-    kept = [_INVALID] * (invalid_evidence == "keep") + [_UNTIMED] * (times == "if readable")
+    kept = [INVALID] * (invalid_evidence == "keep") + [UNTIMED] * (times == "if readable")
     reader = _Reader(
         layout,
         actions,
-        policy.known_values if policy else lambda field: (),
+        policy.known_values if policy else _none_known,
         _checked_encoding(encoding),
         {kind: Faults() for kind in kept},
         progress,
+        parallel,
     )
     history = _without_empty(reader.read(Path(path)), if_there)
     if model:
@@ -134,6 +137,7 @@ class _Reader:
     # The kinds of fault that do not stop the reading.
     kept: dict[str, Faults]
     progress: Callable[[int], object]
+    parallel: bool
     _parts: list[History] = field(default_factory=list)
     # For each part: its first row, its file, what a place is called there, and its rows' places.
     _origins: list[tuple[int, Path, str, Ints]] = field(default_factory=list)
@@ -143,14 +147,19 @@ class _Reader:
         for file, folders in _files(path):
             unit = "line"
             layout, constants = _with_folders(self.layout, folders)
+            check = Check(self.actions, self.known, layout.weight_by, [*self.kept], constants)
+            if self.parallel and (
+                whole := read_in_stretches(
+                    file, layout, self.encoding, check, lambda n: self.progress(self._rows + n)
+                )
+            ):
+                for checked in whole:
+                    self._add(checked, file, unit)
+                continue
             try:
                 with open_parts(file, layout, self.encoding) as (unit, parts):
-                    for lines, own in parts:
-                        added = {key: [value] * own.rows for key, value in constants.items()}
-                        part = own.with_columns(added)
-                        self._add(Assembly(part, self.actions, self.known, layout.weight_by), lines)
-                        self._origins.append((self._rows, file, unit, lines.astype(np.uint32)))
-                        self._rows += part.rows
+                    for lines, part in parts:
+                        self._add(check(lines, part), file, unit)
                         self.progress(self._rows)
             except RowError as error:
                 raise UserError(f"{file}, {unit} {error.line}: {error}") from None
@@ -170,18 +179,16 @@ class _Reader:
         several = self._origins[0][1] != self._origins[-1][1]
         return file, f"{unit} {lines[row - start]}" + f" of {file.name}" * several
 
-    def _add(self, read: Assembly, lines: Ints) -> None:
-        no_id = np.flatnonzero(read.history.cases.case_ids == "").tolist()
-        read.unusable.add(no_id, lambda _: "case_id is missing")
-        found = {"": read.unusable, _INVALID: read.invalid, _UNTIMED: read.untimed}
-        if fatal := [
-            each.first for kind, each in found.items() if each.first and kind not in self.kept
-        ]:
-            row, cause = min(fatal, key=lambda first: first[0])
-            raise RowError(int(lines[row]), f"{cause}.")
+    def _add(self, part: Checked, file: Path, unit: str) -> None:
         for kind, faults in self.kept.items():
-            faults.extend(found[kind], self._rows)
-        self._parts.append(read.history)
+            faults.extend(part.kept[kind], self._rows)
+        self._parts.append(part.history)
+        self._origins.append((self._rows, file, unit, part.lines.astype(np.uint32)))
+        self._rows += len(part.lines)
+
+
+def _none_known(field: str) -> tuple[()]:
+    return ()
 
 
 def _files(path: Path) -> list[tuple[Path, dict[str, str | None]]]:

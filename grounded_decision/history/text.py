@@ -4,7 +4,7 @@ import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 from isal import igzip_threaded
@@ -36,7 +36,7 @@ def open_text(file: io.BufferedReader, encoding: str) -> Iterator["Text"]:
             encoding = "utf-16"
         elif stream.peek(3).startswith(codecs.BOM_UTF8):
             encoding = "utf-8-sig"
-        yield Text(io.TextIOWrapper(stream, encoding, "surrogateescape", newline=""))
+        yield Text.of(stream, encoding)
 
 
 class Text:
@@ -47,6 +47,10 @@ class Text:
         # The first characters, which tell the format.
         self.start = self._unread = stream.read(_START_CHARACTERS)
         self.next_line = 1
+
+    @classmethod
+    def of(cls, stream: BinaryIO, encoding: str) -> Self:
+        return cls(io.TextIOWrapper(stream, encoding, "surrogateescape", newline=""))
 
     def block(self, characters: int | None = None) -> bytes:
         """About that many characters, up to the end of a line. Empty at the end of the file."""

@@ -42,6 +42,11 @@ def of_model(history: History, model: str | None) -> tuple[History, str | None, 
     return history.take(own), model, [left_out]
 
 
+def pooled_models(history: History) -> list[Finding]:
+    models = _used(history.cases.categories(MODEL)) - {""}
+    return [Finding("pooled_models", models=sorted(models))] if len(models) > 1 else []
+
+
 def field_values(history: History, name: str, verb: str) -> Categories:
     values = history.cases.categories(name)
     if values.isin([""]).all():

@@ -13,7 +13,7 @@ from grounded_decision.cases.mapping import check_known_when_decided, check_weig
 from grounded_decision.cases.table import Categories, History, Ints
 from grounded_decision.errors import UserError
 from grounded_decision.learn.calibration import MAX_SCORES
-from grounded_decision.learn.division import Targets, divide, field_values, of_model
+from grounded_decision.learn.division import Targets, divide, field_values, of_model, pooled_models
 from grounded_decision.learn.findings import Finding, on_silence
 from grounded_decision.learn.historical import PastCases, as_history, history_to_learn_from
 from grounded_decision.learn.labels import labelled_cases
@@ -100,13 +100,14 @@ def policy_run(
         )
         # Where nothing is known, no other advice applies.
         silence = on_silence(cases, action) if action and not run.learned.certified else ()
+        warnings = tuple(finding.explain() for finding in silence) or run.learned.warnings
         learned = replace(
             run.learned,
             classifier_actions=history.classifier_actions,
             required_fields=required,
             model=model,
             action=action,
-            warnings=tuple(finding.explain() for finding in silence) or run.learned.warnings,
+            warnings=(*warnings, *(finding.explain() for finding in pooled_models(cases))),
         )
         return replace(run, learned=learned)
 

@@ -39,7 +39,8 @@ def distinct_keys(columns: Ints) -> tuple[Ints, Ints]:
 
 
 def _hashes(keys: Ints, bits: int) -> Ints:
-    return (keys @ _ODD_FACTORS >> 64 - bits) & (1 << bits) - 1
+    hashes: Ints = ((keys @ _ODD_FACTORS) >> (64 - bits)) & ((1 << bits) - 1)
+    return hashes
 
 
 class Slots:

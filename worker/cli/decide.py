@@ -47,6 +47,7 @@ def decide(
             times=False,
             invalid_evidence="keep",
             repeats="keep",
+            parallel=True,
             progress=lambda rows: doing(f"Reading {file}: {rows:,} cases"),
         ).cases
     decided_at_ms = time.time_ns() // 1_000_000

@@ -1,10 +1,11 @@
 """The `learn` command."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -14,6 +15,9 @@ from grounded_decision.errors import UserError
 from grounded_decision.policy.target import Procedure, RiskMeasure, RiskTarget
 from worker.cli.options import Actions, Columns, Encoding, MaxRisk, Share
 from worker.cli.terminal import activity
+
+if TYPE_CHECKING:
+    from grounded_decision.cases.table import History
 
 _NOTHING_CERTIFIED = 2
 
@@ -92,17 +96,21 @@ def learn(
     steps = replace(as_recipe(recipe), procedure=procedure, decision_lines=decision_lines)
     _check_outputs(history, [output, report] if report else [output])
     with activity(f"Reading {history}") as doing:
-        read = partial(
+        read: Callable[..., History] = partial(
             read_history,
             history,
             columns=columns,
             fields=[field for field in (segment_by, cluster_by) if field],
-            optional_fields=[] if model is None else [MODEL],
+            optional_fields=[MODEL],
             actions=actions or (),
             encoding=encoding,
             times="if readable",
+            parallel=True,
             progress=lambda rows: doing(f"Reading {history}: {rows:,} cases"),
         )
+        # A pipe cannot be read again.
+        if model is None and (history.is_file() or history.is_dir()):
+            read = partial(_without_unreadable_models, read)
         # A refund or a blank amount is an ordinary row, which is held and counted.
         cases = read(weight_by=weight_by, invalid_evidence="keep" if weight_by else "refuse")
         if weight_by and invalid_evidence(cases.cases).any():
@@ -135,6 +143,16 @@ def learn(
     print(*notes, *([f"Wrote {report}."] if report else []), sep="\n", file=sys.stderr)
     print(*run.policy.explain(), *run.notes, sep="\n")
     return 0 if run.policy.certified else _NOTHING_CERTIFIED
+
+
+def _without_unreadable_models(read: Callable[..., "History"], **options: object) -> "History":
+    """Without --model that column is read only for a warning, so its faults stop nothing."""
+    try:
+        return read(**options)
+    except UserError as error:
+        if MODEL not in str(error).lower():
+            raise
+    return read(optional_fields=[], **options)
 
 
 def _check_outputs(history: Path, outputs: list[Path]) -> None:

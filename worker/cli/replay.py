@@ -71,6 +71,7 @@ def replay(
             encoding=encoding,
             outcomes="optional",
             invalid_evidence="keep",
+            parallel=True,
             progress=lambda rows: doing(f"Reading {history}: {rows:,} cases"),
         )
         result = backtest.replay(

@@ -202,3 +202,19 @@ def test_rows_with_no_usable_weight_are_counted_and_other_faults_still_refused(c
     status, _, err = learn(support=(20, "7"))
     assert status == 1
     assert "line 22: support is '7'" in err
+
+
+def test_models_that_are_pooled_get_a_warning_and_a_faulty_column_of_them_stops_nothing(cli):
+    header, *rows = Path("h.csv").read_text().splitlines()
+
+    def learn(models, options=""):
+        cells = (f"{row},{models[at % len(models)]}" for at, row in enumerate(rows))
+        Path("m.csv").write_text("\n".join([f"{header},model", *cells]))
+        learned = cli(f"learn m.csv --max-risk 10% {options}")
+        assert learned.status == 0
+        return learned.out
+
+    assert "Warning: The history mixes the models 'v1', 'v2'" in learn(["v1", "v2"])
+    assert "mixes" not in learn(["v1", "v2"], "--model v1")
+    assert "mixes" not in learn(["v1", "v2"], "--segment-by model")
+    assert learn(["v1", ""]) == learn(["v1", "v" * 2000]) == cli("learn h.csv --max-risk 10%").out
