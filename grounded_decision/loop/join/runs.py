@@ -22,6 +22,8 @@ _ROWS_MERGED_AT_ONCE = 2**15
 FILTER_BYTES = 2
 # Fewer keys are searched for sooner than they are filtered.
 _FILTERED_FROM = 256
+# The keys of a run this long are not in the processor's cache, so it gets a directory.
+_DIRECTORY_FROM, _ROWS_PER_SPAN = 2**17, 64
 
 
 def names_of(case_ids: list[bytes]) -> Names:
@@ -53,9 +55,20 @@ def same_names(one: Names, other: Names) -> NDArray[np.bool_]:
     return same
 
 
+def _span_of(keys: Keys, spans: int) -> Ints:
+    """Which of this many equal spans of all keys each is in."""
+    return keys.astype(np.int64) * spans >> 32
+
+
+def _edges(run: "Run", spans: int) -> Ints:
+    """The run's first row in each such span, and its end."""
+    lowest = -(np.arange(spans) * -(2**32) // spans)
+    return np.append(run.keys.searchsorted(lowest.astype(np.uint32)), len(run))
+
+
 def _filter_places(keys: Keys, size: int) -> tuple[Ints, NDArray[np.uint8]]:
     """For each key, a byte of a filter of this size, and a bit of that byte."""
-    return keys.astype(np.int64) * size >> 32, np.left_shift(1, keys.astype(np.uint8) & 7)
+    return _span_of(keys, size), np.left_shift(1, keys.astype(np.uint8) & 7)
 
 
 def filter_of(keys: Keys) -> NDArray[np.uint8]:
@@ -109,16 +122,31 @@ class Run:
             passed = (self.filter.take(byte) & bit != 0).nonzero()[0]
             keys = keys.take(passed)
         # Before the first row comes the last, whose key is then a higher one.
-        at = self.keys.searchsorted(keys, "right") - 1
+        at = self._rows_through(keys) - 1
         found = (self.keys.take(at) == keys).nonzero()[0]
         return found if passed is None else passed[found], at[found]
+
+    def _rows_through(self, keys: Keys) -> Ints:
+        """`searchsorted` waits for memory key by key. Bisecting for all at once overlaps that."""
+        if len(keys) < _FILTERED_FROM or len(self) < _DIRECTORY_FROM:
+            return self.keys.searchsorted(keys, "right")
+        starts, longest = self._directory
+        rows = starts.take(_span_of(keys, len(starts)))
+        for bit in reversed(range(longest.bit_length())):
+            rows += (self.keys.take(rows + (2**bit - 1), mode="clip") <= keys) * 2**bit
+        return np.minimum(rows, len(self))
+
+    @cached_property
+    def _directory(self) -> tuple[Ints, int]:
+        """The first row in each of many equal spans of keys, and the most rows that one has."""
+        edges = _edges(self, len(self) // _ROWS_PER_SPAN + 1)
+        return edges[:-1], int(np.diff(edges).max())
 
 
 def merged(runs: Sequence[Run], after_cohort: int) -> Iterator[CaseRows]:
     """The cases of these runs, oldest run first, as one run in parts, less early cohorts."""
     parts = sum(map(len, runs)) // _ROWS_MERGED_AT_ONCE + 1
-    bounds = (np.arange(1, parts) * 2**32 // parts).astype(np.uint32)
-    edges = [[0, *run.keys.searchsorted(bounds).tolist(), len(run)] for run in runs]
+    edges = [_edges(run, parts).tolist() for run in runs]
     for part in range(parts):
         spans = [(run, slice(*own[part : part + 2])) for run, own in zip(runs, edges, strict=True)]
         cases = joined([run.read(span) for run, span in spans])

@@ -38,6 +38,7 @@ def test_it_finds_the_newest_row_of_every_case_that_is_remembered(
     monkeypatch.setattr(index, "LARGEST_RUN", 500)
     monkeypatch.setattr(runs, "_ROWS_MERGED_AT_ONCE", 64)
     monkeypatch.setattr(runs, "_FILTERED_FROM", 12)
+    monkeypatch.setattr(runs, "_DIRECTORY_FROM", 100)
     monkeypatch.setattr(run_files, "_HUGE_PAGE", 1000)
     monkeypatch.setattr(run_files, "_MAPPED_AT_ONCE", 10_000)
     # Files are read through the map or row by row, as the faults of the last read suggest.
@@ -90,6 +91,16 @@ def test_a_crash_at_any_write_leaves_the_files_that_the_header_lists(tmp_path):
         if len(listed) > 8:
             break
     assert len(listed) > 8
+
+
+@pytest.mark.parametrize("rows", [1, 63, 64, 1000, 4097])
+def test_the_directory_finds_what_a_plain_search_does(rows, monkeypatch):
+    monkeypatch.setattr(runs, "_DIRECTORY_FROM", 1)
+    rng, spans = np.random.default_rng(rows), rows // runs._ROWS_PER_SPAN + 1
+    at_edges = (np.arange(spans + 1)[:, None] * 2**32 // spans + [-1, 0, 1]).ravel() % 2**32
+    keys = np.append(at_edges, rng.integers(2**32, size=300)).astype(np.uint32)
+    run = runs.Run(None, np.sort(rng.choice(keys, rows)))
+    assert (run._rows_through(keys) == run.keys.searchsorted(keys, "right")).all()
 
 
 def test_the_filter_lets_through_every_key_of_its_run_and_few_others():
