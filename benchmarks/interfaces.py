@@ -2,7 +2,8 @@
 
 python -m benchmarks.interfaces [--cases 1000000]
 
-Each figure is the CPU time of one run on one thread, and a command's includes its start-up.
+Unless its table says otherwise, a figure is the CPU time of one run on one thread. A command's
+includes its start-up.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import os
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.commands import measure
 from benchmarks.feature_files import FEATURES, FORMATS, OWN_NAMES, PLAIN, SEGMENTED, TOGETHER
@@ -52,6 +54,17 @@ def formats_table(folders):
     for title, command in commands.items():
         costs = [measure(command.format(size), folder) for size, folder in folders.items()]
         row(title, *(f"{c.cpu_seconds:.2f} s" for c in costs), f"{costs[-1].megabytes:,.0f} MB")
+
+
+def cores_table(cases, folder):
+    header(f"`learn` on {cases:,} cases, by the wall clock", "Format", "One core", "All cores")
+    for ending in FORMATS:
+        command = learn(PLAIN, file=f"history.{ending}")
+        one = measure(command, folder, repeats=3)
+        with patch.dict(os.environ):
+            del os.environ["POLARS_MAX_THREADS"]
+            every = measure(command, folder, repeats=3)
+        row(ending, f"{one.seconds:.1f} s", f"{every.seconds:.1f} s")
 
 
 def against_plain(title, columns, costs_of):
@@ -152,6 +165,7 @@ def main():
             folder.mkdir()
             measure(f"{size} {folder}", ROOT, module="benchmarks.feature_files")
         formats_table({size: folders[size] for size in (SMALL, large)})
+        cores_table(large, folders[large])
         features_table(large, folders[large])
         export_table((middle, 2 * large), folders[large])
         replay_tables(folders, middle, folders[large])

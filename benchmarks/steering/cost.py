@@ -6,17 +6,28 @@ Its share of a worker's CPU is in: python -m benchmarks.throughput --scenarios s
 
 import time
 
+from benchmarks.feature_files import history_of
 from benchmarks.monitor.table import header, row
+from grounded_decision.learn import RiskTarget
+from grounded_decision.learn.segments import learn_policy
 from grounded_decision.loop.control import fold
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.control import encode_record
 from grounded_decision.loop.records.counts import Progress
 from grounded_decision.loop.records.cutoffs import CUTOFFS
+from tests.support.control_log import ControlLog, changed
 from tests.support.drawn_counts import NO_COUNTS, busy_segments
 from tests.support.drift import DRIFTS, real
 from tests.support.episodes import SHARED_HISTORIES
 
-LOOKS = 20
+LOOKS, VERSIONS = 20, 50
+
+
+def seconds_to_read(payloads):
+    state, began = ControlState(), time.process_time()
+    for offset, payload in enumerate(payloads):
+        fold.apply(state, offset, payload)
+    return time.process_time() - began
 
 
 def start_up():
@@ -24,13 +35,21 @@ def start_up():
     streams = {"recurrent": DRIFTS["recurrent"].draw()}
     streams |= {"flights": real("flights")} if SHARED_HISTORIES.is_dir() else {}
     for name, stream in streams.items():
-        payloads, state = list(map(encode_record, stream.replay().log)), ControlState()
-        began = time.process_time()
-        for offset, payload in enumerate(payloads):
-            fold.apply(state, offset, payload)
-        seconds, years = time.process_time() - began, (stream.days[-1] - stream.days[0]) / 365
+        payloads = list(map(encode_record, stream.replay().log))
+        seconds, years = seconds_to_read(payloads), (stream.days[-1] - stream.days[0]) / 365
         megabytes = sum(map(len, payloads)) / 1e6
         row(f"`{name}`", *(f"{x / years:.3g}" for x in (len(payloads), megabytes, seconds)))
+
+
+def published_versions():
+    header("Published params in that log", "Segments", "kB a version", "CPU-ms a version")
+    history = history_of(10**6)
+    for segment_by in (None, "merchant"):
+        params, log = learn_policy(history, RiskTarget(0.05), segment_by=segment_by), ControlLog()
+        for seed in range(VERSIONS):
+            log.publish(changed(params, seed=seed))
+        cost_ms = 1000 * seconds_to_read(log.payloads) / VERSIONS
+        row(len(params.segments), round(len(log.payloads[-1]) / 1000), f"{cost_ms:.1f}")
 
 
 def segments():
@@ -51,3 +70,4 @@ def segments():
 if __name__ == "__main__":
     segments()
     start_up()
+    published_versions()

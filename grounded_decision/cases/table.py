@@ -96,7 +96,13 @@ class _Table:
 
 def _take(column: Any, rows: Rows) -> Any:
     if isinstance(column, np.ndarray):
-        return column[rows] if column.ndim == 1 else column[:, rows]
+        if column.ndim == 1 or isinstance(rows, slice):
+            return column[..., rows]
+        # Indexing would interleave the fields, each of which is then read several times slower.
+        rows = np.asarray(rows)
+        if rows.dtype == bool:
+            return column.compress(rows, 1)
+        return column.take(rows.astype(np.intp, copy=False), 1)
     if isinstance(column, Mapping):
         return {name: _take(each, rows) for name, each in column.items()}
     return column if isinstance(column, tuple) else column.take(rows)

@@ -134,6 +134,10 @@ def _just_past_a_step(trials: float, forecast: Forecast, risk: float, level: Fra
 def _frontier(forecast: Forecast, usable: Bools) -> Ints:
     """By rising acts. Each test is a hurdle, so none stays if another acts more and errs less."""
     hopeful = np.flatnonzero(usable)
+    # A quick sort, blind to ties, leaves few for the slow one.
+    hopeful = hopeful[np.argsort(-forecast.acts[hopeful])]
+    errors = forecast.errors[hopeful]
+    hopeful = np.sort(hopeful[errors <= np.minimum.accumulate(errors)])
     loosest_first = hopeful[np.lexsort((forecast.errors[hopeful], -forecast.acts[hopeful]))]
     errors = forecast.errors[loosest_first]
     return loosest_first[errors < np.minimum.accumulate(np.append(np.inf, errors[:-1]))][::-1]

@@ -3,7 +3,6 @@
 Before each batch the loop learns all that had arrived by the batch's first case, and nothing more.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -29,11 +28,11 @@ from grounded_decision.loop.records.control import (
 )
 from grounded_decision.loop.records.ledger import Entry, Life, Outcomes, Watermark, cohort_of
 from grounded_decision.loop.records.settings import Settings
-from grounded_decision.loop.records.settled import Settled
 from grounded_decision.loop.relearn import steps
 from grounded_decision.policy.models import Models, Params
 from grounded_decision.replay.result import Bounds, Replay
 from grounded_decision.replay.schedule import Schedule
+from grounded_decision.replay.settled import SettledCases
 from grounded_decision.wording import listed
 
 MOST_STEPS = 2000
@@ -126,8 +125,7 @@ class _Loop:
         self._ids = np.empty(count, object)
         self._reported = np.ones(count, bool)
         self.segment, self.reasons = np.zeros(count, np.int16), np.zeros(count, np.uint16)
-        # What the join has published, by segment, each part with its last cohort.
-        self._settled: defaultdict[int, list[tuple[int, Settled]]] = defaultdict(list)
+        self._settled = SettledCases()
 
     def start(self, params: Params | None, now_ms: int) -> None:
         self._append(
@@ -174,20 +172,12 @@ class _Loop:
             report = join.report()
             join.published(report)
             if report.settled:
-                self._keep(report.settled)
+                self._settled.add(report.settled)
             self.monitor.update(0, report.counts, report.progress, report.slices)
             if report.checkpoint.archived_through == report.checkpoint.settled_through:
                 break
         for record in self.monitor.step(self.control, now_ms):
             self._append(record)
-
-    def _keep(self, settled: Settled) -> None:
-        """So that an attempt reads only its own segment's cases."""
-        segments, last = settled.rows["segment"], int(settled.rows["cohort"].max())
-        for segment in np.unique(segments).tolist():
-            own = np.flatnonzero(segments == segment)
-            part = settled if len(own) == len(settled) else settled.take(own)
-            self._settled[segment].append((last, part))
 
     def _deliver_outcomes(self, due: slice, late: bool) -> None:
         schedule = self._schedule
@@ -204,9 +194,7 @@ class _Loop:
 
     def relearn(self, now_ms: int) -> None:
         for attempt in self.monitor.due_attempts(self.control):
-            kept = self._settled[attempt.segment_index]
-            parts = (part for last, part in kept if last >= attempt.since_cohort)
-            sample = steps.select_sample(attempt, parts)
+            sample = self._settled.sample(attempt)
             self._append(steps.started_record(attempt, sample, self.control, now_ms))
             result = steps.run_attempt(attempt, sample)
             self._append(steps.finished_record(attempt, result, self.control, now_ms))

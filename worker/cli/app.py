@@ -1,6 +1,7 @@
 """The `grounded-decision` command. A command's module is imported only when it is needed."""
 
 import errno
+import gc
 import io
 import os
 import signal
@@ -117,4 +118,6 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name from a user's file must not crash a terminal that cannot show it.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A large history is many small objects and few cycles, which Python would look for too often.
+    gc.set_threshold(200_000, 10, 10)
     sys.exit(run_command(sys.argv[1:]))

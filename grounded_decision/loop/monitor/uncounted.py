@@ -13,6 +13,7 @@ from grounded_decision.loop.control.layouts import Layouts
 from grounded_decision.loop.records.counts import CELL, LATE_ERRORS_AT, SliceCounts
 
 _MARKS_IN_A_SPAN = 32
+_LATE_CELL = np.array(LATE_ERRORS_AT, CELL["cell"]).tobytes()
 
 
 @dataclass(slots=True)
@@ -47,10 +48,10 @@ class LateErrors:
 
     def update(self, partition: int, slices: Iterable[SliceCounts]) -> None:
         for counts in slices:
-            for cell, count in np.frombuffer(counts.cells[-CELL.itemsize :], CELL).tolist():
-                if cell == LATE_ERRORS_AT:
-                    key = counts.end, counts.activation, counts.segment, partition
-                    self._counts[key] = max(count, self._counts.get(key, 0))
+            if (last := counts.cells[-CELL.itemsize :]).startswith(_LATE_CELL):
+                key = counts.end, counts.activation, counts.segment, partition
+                count = int(np.frombuffer(last, CELL)["count"][0])
+                self._counts[key] = max(count, self._counts.get(key, 0))
 
     def by_segment(self, settled_through: int, layouts: Layouts) -> Counter[int]:
         self._counts = {key: n for key, n in self._counts.items() if key[0] > settled_through}

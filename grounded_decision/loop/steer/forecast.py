@@ -14,6 +14,7 @@ from grounded_decision.cases.table import Floats
 from grounded_decision.loop.steer import shape
 from grounded_decision.loop.steer.evidence import Evidence, Observed
 from grounded_decision.loop.steer.fading import fade
+from grounded_decision.loop.steer.rungs import RUNGS
 from grounded_decision.loop.steer.slices import Slices
 from grounded_decision.loop.steer.terms import MEMORIES, Terms
 
@@ -43,7 +44,8 @@ def forecast(
     terms: Terms,
 ) -> Forecast:
     """`arrivals` is as a row of `evidence.by_rung`, and `record` is from `TrackRecord.scored`."""
-    errors, outcomes = np.hsplit(np.vstack((evidence.by_rung, arrivals)), 2)
+    memories = np.vstack((evidence.by_rung, arrivals))
+    errors, outcomes = memories[:, :RUNGS], memories[:, RUNGS:]
     shares = evidence.usual.shares
     rates = shape.long_run(errors[0], outcomes[0], shares, terms)
     fits = shape.refitted(rates, errors[1:], outcomes[1:], shares)
@@ -101,7 +103,7 @@ class TrackRecord:
 
     def scored(self, slices: Slices, seen: Observed) -> Floats:
         rows = self._said_at_ms.searchsorted(slices.end_ms) - 1
-        before, proposed = np.hsplit(self._said[rows], 2)
+        before, proposed = self._said[rows, :CORRECTIONS], self._said[rows, CORRECTIONS:]
         outcomes = seen.outcomes.sum(axis=1, keepdims=True)
         needed = seen.errors.sum(axis=1, keepdims=True) / (outcomes + 1e-9) - before
         weighted = proposed * seen.matured[:, None] * (outcomes > 0)

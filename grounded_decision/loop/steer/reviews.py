@@ -4,8 +4,6 @@ A declined payment gets no chargeback, and a hurried reviewer agrees with the mo
 cases look right, and believing that would open the cut-off on the very cases that are wrong.
 """
 
-import numpy as np
-
 from grounded_decision.cases.table import Floats
 
 # With fewer errors expected, their absence may be chance.
@@ -14,6 +12,6 @@ _FEWEST_ERRORS = 5
 
 def are_credible(compared: Floats) -> bool:
     """`compared` has by rung the errors and outcomes of acts, and then those of held cases."""
-    act_errors, act_outcomes, hold_errors, hold_outcomes = np.split(compared, 4)
+    act_errors, act_outcomes, hold_errors, hold_outcomes = compared.reshape(4, -1)
     expected = hold_outcomes @ (act_errors / (act_outcomes + 5))
     return bool(expected < _FEWEST_ERRORS or hold_errors.sum() > expected / 4)

@@ -12,11 +12,14 @@ import numpy as np
 from grounded_decision.cases.table import Floats
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.records.counts import NO_RUNG
+from grounded_decision.policy.models import MAX_MODELS
 from grounded_decision.policy.params import LearnedParameters
+from grounded_decision.policy.policy import MAX_SEGMENTS
 
 RUNGS = NO_RUNG
 # Evenly spaced in log-odds, from 1.8% to 99.9%: rare errors get fine steps at the top.
 _RANKS = 1 / (1 + np.exp(-np.linspace(-4, 7, RUNGS - 1)))
+_LADDERS: dict[tuple[str, str], "Ladder"] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,5 +68,15 @@ def ladders_of(control: ControlState) -> dict[str, dict[str, Ladder]]:
     for model, name, learned in control.models.certificates:
         if learned.certified:
             ranked_by = control.segments[name].ranked_by.get(model, learned)
-            ladders.setdefault(name, {})[model] = Ladder.of(ranked_by, learned)
+            ladders.setdefault(name, {})[model] = _ladder(ranked_by, learned)
     return ladders
+
+
+def _ladder(ranked_by: LearnedParameters, in_force: LearnedParameters) -> Ladder:
+    """Kept by version: most control records change one segment's params, or none."""
+    versions = ranked_by.fingerprint, in_force.fingerprint
+    if versions not in _LADDERS:
+        if len(_LADDERS) >= 2 * MAX_MODELS * MAX_SEGMENTS:
+            _LADDERS.clear()
+        _LADDERS[versions] = Ladder.of(ranked_by, in_force)
+    return _LADDERS[versions]

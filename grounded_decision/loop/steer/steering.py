@@ -100,6 +100,8 @@ class Steering:
         self._followed, self._ladders = control.offset, ladders_of(control)
         self._follow_segments(control)
         terms = {name: Terms.of(control, name, each) for name, each in self._ladders.items()}
+        # The same terms keep what they have worked out.
+        terms |= {name: old for name, old in self._terms.items() if terms.get(name) == old}
         # A course stands only while its terms and its episode do.
         self._courses = {n: c for n, c in self._courses.items() if terms.get(n) == self._terms[n]}
         self._terms = terms
