@@ -17,6 +17,7 @@ from grounded_decision.loop.control.options import check_silent_actions, unknown
 from grounded_decision.loop.control.state import ControlState
 from grounded_decision.loop.decide.decider import Decider
 from grounded_decision.loop.join import Join, MemoryStore
+from grounded_decision.loop.join.store import SLICE_PREFIX, Changes
 from grounded_decision.loop.monitor.monitor import Monitor
 from grounded_decision.loop.records.control import (
     AnyRecord,
@@ -111,6 +112,15 @@ def _steps(cases: int, segments: int) -> int:
     return max(steps // segments, min(steps, 120))
 
 
+class _NeverReopened(MemoryStore):
+    """Keeps no slices, which a join reads back only as it starts."""
+
+    def write(self, changes: Changes) -> None:
+        for key in [key for key in changes.blocks if key.startswith(SLICE_PREFIX)]:
+            del changes.blocks[key]
+        super().write(changes)
+
+
 class _Loop:
     def __init__(self, schedule: Schedule, settings: Settings, held_outcomes: bool) -> None:
         self._schedule, self._settings, self._held_outcomes = schedule, settings, held_outcomes
@@ -118,7 +128,7 @@ class _Loop:
         self.log: list[AnyRecord] = []
         self.monitor = Monitor(partitions=1)
         self._decider = Decider(self.control)
-        self._join = Join(MemoryStore())
+        self._join = Join(_NeverReopened())
         self._ledger: list[Entry] = []
         self._arrived = 0
         count = len(schedule.history)
