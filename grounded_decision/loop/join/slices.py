@@ -65,7 +65,7 @@ class SliceTally:
             return
         columns = np.concatenate(added, axis=1)
         (distinct, key_of), (first_offset, cells, amounts) = distinct_keys(columns[:3]), columns[3:]
-        keys: list[_Key] = list(map(tuple, distinct.tolist()))
+        keys: list[_Key] = list(zip(*distinct.T.tolist(), strict=True))
         slots = [self._slots.get(key) or _empty_slot(key, next_offset) for key in keys]
         old = np.frombuffer(b"".join([slot.counts.cells for slot in slots]), CELL)
         sizes = [len(slot.counts.cells) // CELL.itemsize for slot in slots]
