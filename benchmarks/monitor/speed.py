@@ -3,8 +3,12 @@
 From the checkout, on a quiet machine: python -m benchmarks.monitor.speed
 """
 
+import os
 import statistics
 import time
+
+# As in a worker. Threads that wait for work would count as CPU time.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 
