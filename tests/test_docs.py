@@ -78,7 +78,9 @@ def test_the_events_page_matches_the_decoders():
     outcomes = events.decode_outcomes(results, np.array([2**60] * 2))
     assert (outcomes.case_ids, outcomes.faults) == ([b"pay-1"], {})
     assert max(outcomes.heartbeats.values()) == outcomes.timestamp_ms[0]
-    (written,) = events.encode_decisions(read.cases, np.array([1], np.uint16), "params@1", 0)
+    (written,) = events.encode_decisions(
+        read.cases, np.array([1], np.uint16), "params@1", 0
+    ).tolist()
     (shown,) = blocks("events.md", "json decision")
     assert list(json.loads(shown)) == list(json.loads(written))
 

@@ -181,7 +181,7 @@ def test_the_same_cases_by_every_way_in(tmp_path, seed):
     assert held_for >= {Reason.UNKNOWN_MODEL, Reason.OVER_WEIGHT_CAP}
 
     cases = histories[0].cases
-    written = encode_decisions(cases, expected, Gate(policy).versions(cases), 0)
+    written = encode_decisions(cases, expected, Gate(policy).versions(cases), 0).tolist()
     for row, event in enumerate(map(json.loads, written)):
         model = columns["model"].spelt[row]
         own = policy.policies.get(model)

@@ -28,32 +28,40 @@ def parse_object(record: bytes, **options: Any) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=64)
-def path_decoder(paths: tuple[Path, ...], leaf: Any = Any) -> msgspec.json.Decoder[Any] | None:
-    """None if a name needs escaping in JSON, which msgspec's structs do not allow."""
+def path_decoder(
+    paths: tuple[Path, ...], unparsed: tuple[Path, ...] = ()
+) -> msgspec.json.Decoder[Any] | None:
+    """None if a name needs escaping in JSON, which msgspec's structs do not allow.
+
+    Those of the paths that are `unparsed` give their JSON text.
+    """
     names = "".join(name for path in paths for name in path)
     plain = names.isprintable() and '"' not in names and "\\" not in names
-    return msgspec.json.Decoder(_struct(paths, leaf)) if plain else None
+    return msgspec.json.Decoder(_struct(paths, unparsed)) if plain else None
 
 
-def _struct(paths: Collection[Path], leaf: Any) -> Any:
+def _struct(paths: Collection[Path], unparsed: Collection[Path], above: Path = ()) -> Any:
     fields = []
     for place, name in enumerate(dict.fromkeys(path[0] for path in paths)):
         inner = [path[1:] for path in paths if path[0] == name]
-        kind = leaf if () in inner else _struct(inner, leaf)
+        leaf: Any = msgspec.Raw if (*above, name) in unparsed else Any
+        kind = leaf if () in inner else _struct(inner, unparsed, (*above, name))
         default = None if () in inner else kind()
         fields.append((f"field_{place}", kind, msgspec.field(name=name, default=default)))
     return msgspec.defstruct("Object", fields, frozen=True, gc=False, omit_defaults=True)
 
 
 class JsonColumns:
-    def __init__(self, paths: tuple[Path, ...], records: Sequence[bytes]) -> None:
+    def __init__(
+        self, paths: tuple[Path, ...], records: Sequence[bytes], unparsed: tuple[Path, ...] = ()
+    ) -> None:
         # Why a record is no JSON object, by its place. All its values are None.
         self.faults: dict[int, str] = {}
         self._count = len(records)
         self._irregular: dict[int, dict[str, Any]] = {}
         # For each object on the paths, its struct in each record and the one that stands for none.
         self._objects: dict[Path, tuple[list[Any], Any]] = {}
-        decoder = path_decoder(paths)
+        decoder = path_decoder(paths, unparsed)
         for place in range(len(records)) if decoder is None else self._decode(decoder, records):
             try:
                 self._irregular[place] = parse_object(records[place])

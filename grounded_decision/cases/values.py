@@ -23,11 +23,12 @@ from grounded_decision.cases.table import NO_TIME, UNKNOWN, Categories, Floats, 
 
 Problems = dict[int, str]
 
+NUMBER_TYPES: dict[str, Any] = {
+    field: Annotated[float, msgspec.Meta(ge=low, le=high)]
+    for field, (low, high) in COLUMN_RANGES.items()
+}
 _KINDS = {
-    **{
-        field: Annotated[float, msgspec.Meta(ge=low, le=high)] | None
-        for field, (low, high) in COLUMN_RANGES.items()
-    },
+    **{field: kind | None for field, kind in NUMBER_TYPES.items()},
     "text": Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARACTERS)] | None,
     "whole": Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | None,
     "truth": bool | None,
@@ -79,7 +80,8 @@ def ids(values: list[Any]) -> tuple[list[str], Problems]:
     if _all_as("text", values):
         texts = values if all(values) else [value or "" for value in values]
         with suppress(UnicodeError):
-            if b".0" not in "\n".join(texts).encode():
+            # Looking for one character is far quicker.
+            if b"." not in (joined := "\n".join(texts).encode()) or b".0" not in joined:
                 return texts, {}
     elif _all_as("whole", values):
         return ["" if value is None else str(value) for value in values], {}

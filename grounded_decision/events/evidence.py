@@ -1,6 +1,6 @@
 """Evidence events as cases."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
 from typing import Any
@@ -27,8 +27,9 @@ from grounded_decision.cases.schema import (
     needed_fields,
 )
 from grounded_decision.cases.table import Cases, Categories, Floats, Ints, strings
-from grounded_decision.events.decisions import Evidence, as_json
+from grounded_decision.events.decisions import Evidence, as_json, encode_each
 from grounded_decision.events.paths import evidence_paths
+from grounded_decision.events.plain import read_plain
 from grounded_decision.events.reading import Reading, add_hints, suggest
 from grounded_decision.events.records import (
     Envelope,
@@ -36,10 +37,15 @@ from grounded_decision.events.records import (
     Values,
 )
 from grounded_decision.gate import Gate
+from grounded_decision.pieces import Pieces
 from grounded_decision.policy.models import Params
 from grounded_decision.reasons import BIT, Reason
 
 _OPTION = "--evidence-fields"
+_EVIDENCE = ("evidence",)
+_FEW_RECORDS = 100
+# All that is parsed from so many stays in the processor's cache.
+_BLOCK_RECORDS = 1500
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,16 +53,12 @@ class EvidenceBatch:
     """Every record with a readable case id is a case; a refused one has no label_score."""
 
     cases: Cases
-    # The values of each evidence field as they came, to echo.
-    given: list[list[Any]]
+    # Each case's evidence as JSON, to echo.
+    evidence: Pieces
     # Each case's place among the records.
     positions: Ints
     # Why the worker refuses a record, by its place.
     faults: dict[int, str]
-
-    @property
-    def evidence(self) -> Iterable[Evidence]:
-        return map(Evidence, *self.given)
 
 
 def decode_evidence(
@@ -72,9 +74,28 @@ def decode_evidence(
     `actions` are a classifier's, for as long as no params name them. `records` are those of
     `values`, for a mapping that leads into keys or headers.
     """
-    reading = _EvidenceReading(policy, actions, mapping, values, records)
-    add_hints(reading, _OPTION)
-    return reading.batch
+    parts: list[tuple[int, EvidenceBatch]] = []
+    start, size = 0, _BLOCK_RECORDS
+    while start < len(values) or not parts:
+        rows = slice(start, start + size)
+        reading = _EvidenceReading(policy, actions, mapping, values[rows], records[rows])
+        add_hints(reading, _OPTION)
+        parts.append((start, reading.batch))
+        # A hint costs as much for a few records as for many.
+        start, size = rows.stop, len(values) if reading.missing else size
+    return _joined(parts)
+
+
+def _joined(parts: list[tuple[int, EvidenceBatch]]) -> EvidenceBatch:
+    """Each part comes with the place of its first record."""
+    if len(parts) == 1:
+        return parts[0][1]
+    return EvidenceBatch(
+        Cases.concatenate([part.cases for _, part in parts]),
+        Pieces.concatenate([part.evidence for _, part in parts]),
+        np.concatenate([start + part.positions for start, part in parts]),
+        {start + at: cause for start, part in parts for at, cause in part.faults.items()},
+    )
 
 
 def evidence_hint(
@@ -126,30 +147,26 @@ class _EvidenceReading(Reading):
         self._paths, field_paths = evidence_paths(
             (*needed, *GRAPH_FIELDS), (*fields, *weights), *mapping.items()
         )
-        paths = chain(*self._paths.values(), *field_paths.values())
-        super().__init__(mapping, RecordColumns(paths, values, records), (*GRAPH_FIELDS, *fields))
+        usual = [(*_EVIDENCE, field) for field in EVIDENCE_FIELDS]
+        paths = [*chain(*self._paths.values(), *field_paths.values())]
+        others = [*chain(*(self._paths[field] for field in needed[:-1]), *field_paths.values())]
+        plain = None
+        if [next(iter(self._paths.get(field, ())), None) for field in EVIDENCE_FIELDS] == usual:
+            plain = _plain_columns(others, values, records)
+        columns = plain[0] if plain else RecordColumns(paths, values, records)
+        super().__init__(mapping, columns, (*GRAPH_FIELDS, *fields))
 
         case_ids = self.case_ids(self._paths["case_id"])
-        given = self._numbers((needed[-1], *GRAPH_FIELDS))
-        evidence = np.empty((len(given), len(values)))
-        echoed = list(given.values())
-        for row, field in enumerate(given):
-            if (plain := lists.plain_numbers(field, given[field])) is not None:
-                evidence[row] = plain
-            else:
-                column, problems = lists.numbers(field, given[field])
-                if field in self._at_top_level:
-                    advice = f"; if it is no graph evidence, add {field}= to {_OPTION}"
-                    problems = {place: problem + advice for place, problem in problems.items()}
-                evidence[row] = self.checked(field, (column, problems))
-                echoed[row] = as_json(field, evidence[row])
+        evidence, echoed = plain[1:] if plain else self._evidence(needed[-1])
         if self._actions:
             self.require("probability", np.isnan(evidence[0]))
             proposed, evidence[0] = classifier.proposals(evidence[0], self._actions)
-            echoed[0] = as_json("label_score", evidence[0])
         else:
             proposed = self._categories("proposed_action", self._paths["proposed_action"], True)
             self.require("label_score", np.isnan(evidence[0]))
+        if not isinstance(echoed, Pieces):
+            echoed[0] = as_json("label_score", evidence[0]) if self._actions else echoed[0]
+            echoed = encode_each(map(Evidence, *echoed))
         required = policy.required_fields if policy else ()
         cases = Cases(
             strings(case_ids),
@@ -165,7 +182,7 @@ class _EvidenceReading(Reading):
             positions = np.flatnonzero(cases.case_ids != "")
             if len(positions) < len(cases):
                 cases = cases.take(positions)
-                echoed = [list(compress(each, case_ids)) for each in echoed]
+                echoed = Pieces.of(list(compress(echoed.tolist(), case_ids)))
         self.batch = EvidenceBatch(cases, echoed, positions, self.faults)
 
     def again(self, mapping: Mapping[str, str], places: list[int]) -> Reading:
@@ -174,6 +191,22 @@ class _EvidenceReading(Reading):
     def name(self, field: str) -> str:
         nested = field in EVIDENCE_FIELDS and field not in (*self.mapping, *self._at_top_level)
         return f"evidence.{field}" if nested else super().name(field)
+
+    def _evidence(self, score: str) -> tuple[Floats, list[list[Any]]]:
+        """As numbers, and as values to echo."""
+        given = self._numbers((score, *GRAPH_FIELDS))
+        evidence, echoed = np.empty((len(given), len(given[score]))), list(given.values())
+        for row, field in enumerate(given):
+            if (plain := lists.plain_numbers(field, given[field])) is not None:
+                evidence[row] = plain
+            else:
+                column, problems = lists.numbers(field, given[field])
+                if field in self._at_top_level:
+                    advice = f"; if it is no graph evidence, add {field}= to {_OPTION}"
+                    problems = {place: problem + advice for place, problem in problems.items()}
+                evidence[row] = self.checked(field, (column, problems))
+                echoed[row] = as_json(field, evidence[row])
+        return evidence, echoed
 
     def _numbers(self, fields: Sequence[str]) -> dict[str, list[Any]]:
         """In a record with nested evidence, a top-level `n` is some other field of the user's."""
@@ -231,6 +264,20 @@ class _ReadingOfModels(_EvidenceReading):
 
     def _categories(self, field: str, paths: Sequence[Path], required: bool) -> Categories:
         return super()._categories(field, paths, required or field == MODEL)
+
+
+def _plain_columns(
+    others: list[Path], values: Values, records: Sequence[Envelope]
+) -> tuple[RecordColumns, Floats, Pieces] | None:
+    """The other paths, the evidence and its text, if every record's evidence is plain."""
+    if any(path[:1] == _EVIDENCE for path in others):
+        return None
+    # The first record spares a stream of another shape from being read twice.
+    for some in (values[:1], values) if len(values) > _FEW_RECORDS else (values,):
+        columns = RecordColumns([*others, _EVIDENCE], some, records, (_EVIDENCE,))
+        if (found := read_plain(columns[_EVIDENCE])) is None:
+            return None
+    return found and (columns, *found)
 
 
 _last_gate: list[Gate] = []

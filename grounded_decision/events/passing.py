@@ -58,7 +58,7 @@ def pass_through(
 
 
 def _copies(paths: tuple[Path, ...], values: Sequence[bytes]) -> list[bytes]:
-    decoder = path_decoder(paths, msgspec.Raw)
+    decoder = path_decoder(paths, unparsed=paths)
     if decoder is not None and max(map(len, values), default=0) <= MAX_RECORD_BYTES:
         with suppress(msgspec.DecodeError, ValueError, RecursionError):
             copies = list(map(encode_event, map(decoder.decode, values)))

@@ -57,14 +57,20 @@ _BARE = Record(None, b"")
 class RecordColumns:
     """Paths in the values, keys and headers of some records."""
 
-    def __init__(self, paths: Iterable[Path], values: Values, records: Sequence[Envelope]) -> None:
+    def __init__(
+        self,
+        paths: Iterable[Path],
+        values: Values,
+        records: Sequence[Envelope],
+        unparsed: tuple[Path, ...] = (),
+    ) -> None:
         self._records = records or [_BARE] * len(values)
         self.values = cast("Sequence[bytes]", values)
         try:
             longest = max(map(len, self.values), default=0)
         except TypeError:
             self.values, longest = [each or b"" for each in values], MAX_RECORD_BYTES
-        self._json = JsonColumns(_in_values(*paths), self.values)
+        self._json = JsonColumns(_in_values(*paths), self.values, unparsed)
         # Why a record cannot be read, by its place.
         self.faults = self._json.faults
         # Shorter records cannot both close their brackets and pass a limit.

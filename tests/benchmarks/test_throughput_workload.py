@@ -22,7 +22,7 @@ def workload(tmp_path_factory):
 def decisions(workload):
     cases = decode_evidence([value for _, value in workload.evidence(NUMBERS)]).cases
     reasons = Gate(Policy.load(workload.params_paths[0])).reasons(cases)
-    values = encode_decisions(cases, reasons, workload.fingerprints[0], 0)
+    values = encode_decisions(cases, reasons, workload.fingerprints[0], 0).tolist()
     records = list(zip(map(str.encode, cases.case_ids), values, strict=True))
     workload.verify_decisions(records, NUMBERS)
     return records

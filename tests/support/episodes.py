@@ -14,10 +14,9 @@ from grounded_decision.history import read_history
 from grounded_decision.learn.segments import learn_policy
 from grounded_decision.loop.records.control import AttemptStarted, Promotion
 from grounded_decision.loop.records.counts import Kind, Label
-from grounded_decision.loop.records.ledger import ACTION
 from grounded_decision.loop.records.settings import DAY_MS, HOUR_MS, Settings
 from grounded_decision.loop.records.settled import Settled
-from grounded_decision.policy.policy import Policy
+from grounded_decision.policy.policy import ACTION, Policy
 from grounded_decision.policy.target import RiskTarget
 from grounded_decision.replay import replay
 from tests.support.control_log import START_MS, policy

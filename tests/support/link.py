@@ -1,7 +1,9 @@
-"""A network between workers and a local broker that can turn silent or slow, on 127.0.0.1."""
+"""A network on 127.0.0.1 between workers and a broker, that can be silenced, slowed or cut."""
 
 import asyncio
 import contextlib
+import itertools
+import math
 import threading
 import time
 
@@ -26,6 +28,7 @@ class Link:
         self.bytes_per_s = None
         self._free_at = {"up": 0.0, "down": 0.0}
         self._silent_before = 0.0
+        self._bytes_up, self._cuts, self._cut_at = 0, iter(()), math.inf
         self._connections = set()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -46,6 +49,11 @@ class Link:
     def silence_open_connections(self):
         """As when a firewall forgets them: nothing passes, and neither end is told."""
         self._silent_before = time.monotonic()
+
+    def cut_after(self, sizes):
+        """Closes a connection once each of these numbers of bytes has reached the broker."""
+        self._bytes_up, self._cuts = 0, itertools.accumulate(sizes)
+        self._cut_at = next(self._cuts)
 
     def _run(self):
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
@@ -78,5 +86,9 @@ class Link:
                 await asyncio.sleep(self._free_at[direction] - now)
             sink.write(data)
             await sink.drain()
+            self._bytes_up += len(data) * (direction == "up")
+            if self._bytes_up >= self._cut_at:
+                self._cut_at = next(self._cuts, math.inf)
+                raise ConnectionResetError
         if opened_at >= self._silent_before:
             sink.close()

@@ -56,7 +56,7 @@ def decide(
         decisions = encode_decisions(
             batch, gate.reasons(batch), gate.versions(batch), decided_at_ms
         )
-        _print(b"\n".join([*decisions, b""]))
+        _print(b"".join((decisions + b"\n").joined(0, len(batch))))
 
 
 def _print(data: bytes) -> None:

@@ -10,6 +10,7 @@ from grounded_decision.cases.table import Categories, Ints
 from grounded_decision.events import encode_decisions
 from grounded_decision.loop.decide.decider import Decided, Decider
 from grounded_decision.loop.decide.early_sign import EarlySign
+from grounded_decision.pieces import Pieces
 from grounded_decision.reasons import reasons_in
 from worker.kafka.client.batch import Batch
 from worker.runtime.clock import now_ms
@@ -25,18 +26,20 @@ _BUCKETS_MS = np.array(LATENCY_BUCKETS_S) * 1000
 
 class DecideRole(Role):
     name = "decide"
-    pace_s = 0.005
+    pace_s = 0.002
+    most_batch_bytes = 3 * 2**20
+    # A commit takes about so many turns of requests, and gets one between two batches.
+    batches_per_commit = 6
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._decider = Decider(context.control.state)
         self._ledger = LedgerWriter(self.config, context.end_offsets, "evidence")
-        self._sent_at_ms: Ints | None = None
         self._early_sign, self._compared_at = EarlySign(), time.monotonic()
 
     async def handle(self, batch: Batch) -> Commit:
         commit = Commit(positions={tp: Position(end) for tp, end in batch.ends.items()})
-        self._sent_at_ms = await self._decide(batch, commit) if batch.records else None
+        commit.sent_at_ms = await self._decide(batch, commit) if batch.records else None
         self._ledger.add_watermark_if_due(commit.outbox, batch.ends)
         return commit
 
@@ -45,8 +48,8 @@ class DecideRole(Role):
             self._compared_at = time.monotonic()
             for (segment, group), count in self._early_sign.take_counts().items():
                 commit.counted[f"compared_{group}", segment] += count
-        if self._sent_at_ms is not None:
-            latency_ms = np.maximum(now_ms() - self._sent_at_ms, 0)
+        if commit.sent_at_ms is not None:
+            latency_ms = np.maximum(now_ms() - commit.sent_at_ms, 0)
             commit.counted["latency_ms", ""] += int(latency_ms.sum())
             buckets = np.bincount(_BUCKETS_MS.searchsorted(latency_ms)).tolist()
             for bucket, count in enumerate(buckets):
@@ -59,16 +62,18 @@ class DecideRole(Role):
         inputs = await self.context.inputs(records, "evidence")
         models, decided_at_ms = self.context.control.state.models, now_ms()
         read = inputs.evidence(models)
-        sent_at_ms = np.array([record.timestamp for record in records], np.int64)[read.positions]
+        sent_at_ms = np.array(records.times_ms)[read.positions]
         max_age_ms = self.config.max_evidence_age_ms
         stale = None if max_age_ms is None else decided_at_ms - sent_at_ms > max_age_ms
         cutoffs = self.context.cutoffs.in_force(decided_at_ms) if self.context.cutoffs else None
         decided = self._decider.decide(read.cases, decided_at_ms, stale, cutoffs)
+        keys = Pieces.of(decided.entries.case_ids)
         decisions = encode_decisions(
             read.cases,
             decided.reasons,
             decided.versions,
             decided_at_ms,
+            case_ids=keys,
             evidence=read.evidence,
             audit=decided.audit,
             cutoffs=decided.steered.cutoffs,
@@ -77,11 +82,11 @@ class DecideRole(Role):
         decisions = inputs.passed_through(decisions, read.positions)
         headers = inputs.copied_headers(read.positions)
 
-        topic, keys = self.names.decisions, decided.entries.case_ids
+        topic, spans = self.names.decisions, []
         for source, *span in batch.spans(self.names.evidence):
-            rows = slice(*read.positions.searchsorted(span))
-            partition = source.partition % self.config.partition_counts[topic]
-            outbox.extend(topic, partition, keys[rows], decisions[rows], headers and headers[rows])
+            start, stop = read.positions.searchsorted(span).tolist()
+            spans.append((source.partition % self.config.partition_counts[topic], stop - start))
+        outbox.spread(topic, spans, keys, decisions, headers)
         self._ledger.add(outbox, decided.entries)
         for source, record, cause in batch.locate(self.names.evidence, read.faults):
             add_dead_letter(outbox, self.config, source, record, cause)

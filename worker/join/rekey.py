@@ -1,13 +1,12 @@
 """Moves outcomes to the ledger partitions of their cases, whatever their own keys were."""
 
-from typing import Any
-
 import numpy as np
 
 from grounded_decision.loop.records.counts import MAX_SOURCES
 from grounded_decision.loop.records.ledger import OUTCOME_ID, Life, Outcomes, cohort_of
 from worker.kafka.client.batch import Batch
 from worker.kafka.client.outbox import Outbox
+from worker.kafka.client.records import Records
 from worker.runtime.clock import steady_ms
 from worker.runtime.dead_letters import add_dead_letter
 from worker.runtime.ledger_writer import LedgerWriter
@@ -44,10 +43,10 @@ class Rekeyer:
             self._ledger.add_to_every_partition(outbox, sign)
         self._last_arrival_ms, self._heartbeats = 0, {}
 
-    async def _move(self, batch: Batch, records: list[Any], seen_at_ms: int, outbox: Outbox) -> int:
+    async def _move(self, batch: Batch, records: Records, seen_at_ms: int, outbox: Outbox) -> int:
         topic = self._config.names.outcomes
         inputs = await self._context.inputs(records, "outcomes")
-        arrivals = np.minimum([record.timestamp for record in records], seen_at_ms)
+        arrivals = np.minimum(records.times_ms, seen_at_ms)
         read = inputs.outcomes(self._context.control.state.models, arrivals)
         cohort = cohort_of(seen_at_ms, self._context.end_offsets.settings.cohort_ms)
         ids = {OUTCOME_ID: read.outcome_ids} if any(read.outcome_ids) else {}

@@ -110,7 +110,7 @@ class JoinRole(Role):
         )
 
     def _join(self, partition: TopicPartition, batch: Batch, commit: Commit) -> None:
-        join, records = self._joins[partition], batch.records.get(partition, [])
+        join, records = self._joins[partition], batch.records.get(partition, ())
         if batch.ends[partition] != join.offset:
             entries = [(r.offset, e) for r, e in without_junk(ENTRIES, records, partition.topic)]
             commit.counted["junk_records", partition.topic] += len(records) - len(entries)

@@ -60,7 +60,7 @@ class MonitorRole(Role):
         return dict(await asker.beginning_offsets([*committed]))
 
     async def handle(self, batch: Batch) -> Commit:
-        commit, raw = Commit(), batch.records.get(self._partition, [])
+        commit, raw = Commit(), batch.records.get(self._partition, ())
         kept = [record for record in raw if record.value is not None]
         ledger = range(self.config.partition_counts[self.names.ledger])
         read = {

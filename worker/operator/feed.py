@@ -5,8 +5,6 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from aiokafka import AIOKafkaProducer
-
 from grounded_decision.cases.table import UNKNOWN, History, Strings
 from grounded_decision.events import Record, encode_evidence, encode_heartbeat, encode_outcomes
 from grounded_decision.loop.control.state import ControlState
@@ -15,7 +13,8 @@ from grounded_decision.loop.records.settings import EventShape
 from grounded_decision.loop.records.table import pick
 from worker.kafka.admin import topics
 from worker.kafka.client.connection import Connection
-from worker.kafka.client.outbox import Outbox, delivered
+from worker.kafka.client.outbox import Outbox
+from worker.kafka.client.writer import Writer
 from worker.topics.control import read_control
 from worker.topics.names import Names
 from worker.topics.requirements import DEFAULT_PARTITIONS
@@ -53,7 +52,7 @@ async def play(
         need = topics.Need(DEFAULT_PARTITIONS)
         wanted = dict.fromkeys([names.evidence, names.outcomes], need)
         await topics.create(admin, await topics.plan_creation(admin, wanted))
-    async with connection.open(connection.producer(enable_idempotence=True)) as producer:
+    async with connection.open(Writer(connection.client())) as writer:
         # How many cases had been sent, at each time whose outcomes are still to go.
         sent_by: list[tuple[float, int]] = []
         cases = outcomes = 0
@@ -65,7 +64,7 @@ async def play(
             if due > cases:
                 part = history.cases.take(slice(cases, due))
                 records = encode_evidence(part, shape.evidence_fields, shape.actions)
-                await _spread(producer, outbox, names.evidence, part.case_ids, records)
+                await _spread(writer, outbox, names.evidence, part.case_ids, records)
                 sent_by.append((now, cases := due))
             # A heartbeat vouches only for what is due, so it follows all that is.
             wall_time, overdue = datetime.now(UTC), outcomes
@@ -75,21 +74,22 @@ async def play(
                 known = history.take(slice(outcomes, overdue))
                 known = known.take(known.action_was_correct != UNKNOWN)
                 records = encode_outcomes(known, shape.outcome_fields, shape.actions)
-                await _spread(producer, outbox, names.outcomes, known.cases.case_ids, records)
+                await _spread(writer, outbox, names.outcomes, known.cases.case_ids, records)
                 outcomes = overdue
-            await delivered(await outbox.enqueue(producer, {}))
+            await writer.write(outbox.packed({}))
             if now - heartbeat_at >= _HEARTBEAT_EVERY_S or outcomes == len(history):
                 key, value, headers = encode_heartbeat(wall_time, shape.outcome_fields)
-                await producer.send_and_wait(names.outcomes, value, key, 0, headers=list(headers))
+                (outbox := Outbox()).add(names.outcomes, 0, value, key, list(headers))
+                await writer.write(outbox.packed({}))
                 heartbeat_at = now
             if pace.rate is not None or cases == len(history):
                 await asyncio.sleep(now + pace.step_s - time.monotonic())
 
 
 async def _spread(
-    producer: AIOKafkaProducer, outbox: Outbox, topic: str, case_ids: Strings, records: list[Record]
+    writer: Writer, outbox: Outbox, topic: str, case_ids: Strings, records: list[Record]
 ) -> None:
     ids = list(map(str.encode, case_ids.tolist()))
-    for partition, rows in by_partition(ids, len(await producer.partitions_for(topic))):
+    for partition, rows in by_partition(ids, await writer.partition_count(topic)):
         keys, values, headers = zip(*pick(records, rows.tolist()), strict=True)
         outbox.extend(topic, partition, keys, values, list(map(list, headers)))

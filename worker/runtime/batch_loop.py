@@ -4,16 +4,18 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError, OffsetOutOfRangeError
 
 from grounded_decision.errors import UserError
-from worker.kafka.client.batch import Batch, SizeLimit
+from worker.kafka.client.batch import Batch
 from worker.kafka.client.reader import Reader, UnreadableError
 from worker.kafka.serde.registry import RegistryUnavailable
+from worker.runtime.committer import Committer
 from worker.runtime.faust_app import new_app
 from worker.runtime.ownership import Ownership
 from worker.runtime.positions import offsets_to_resume_at, records_lost
@@ -38,11 +40,10 @@ class BatchLoop:
         # Set when the next report should not wait for its turn.
         self.news = asyncio.Event()
         self._assigned: set[TopicPartition] | None = None
-        self._ownership: Ownership | None = None
+        self._committer: Committer | None = None
         # The next offset of each claimed partition. Replaced, never changed, so that a batch
         # read for any other state of affairs is known by identity.
         self._positions: dict[TopicPartition, int] = {}
-        self._limit = SizeLimit()
         # Committed work only, by metric and label value.
         self._counters: Counter[tuple[str, str]] = Counter()
         self._working = asyncio.Lock()
@@ -69,7 +70,8 @@ class BatchLoop:
         """After a failure: lets readers and the next owner go on without waiting for time-outs."""
         self._assigned = None
         leaving = with_consumer(self.app, lambda member: member.stop())
-        await asyncio.gather(leaving, *([self._ownership.abort()] if self._ownership else []))
+        aborting = [self._committer.ownership.abort()] if self._committer else []
+        await asyncio.gather(leaving, *aborting)
 
     async def watch(self) -> NoReturn:
         """Ends the process when its group has failed, or when it has work and does none."""
@@ -139,71 +141,91 @@ class BatchLoop:
     async def _on_revoked(self) -> None:
         self._assigned = None
         async with self._working:
-            ownership, self._ownership, self._positions = self._ownership, None, {}
+            if self._committer and not self.failure.done():
+                with self._ending_on_failure():
+                    await self._committer.finish()
+            committer, self._committer, self._positions = self._committer, None, {}
             self._paused_by, self._end_offsets.partitions = None, set()
             self._role.release()
             self.news.set()
-            if ownership is not None:
-                await ownership.close()
+            if committer is not None:
+                await committer.ownership.close()
 
     async def _next_batch(self) -> Batch | Exception:
         await self._wants_batch.wait()
         self._wants_batch.clear()
         if (pause_s := self._next_batch_at - time.monotonic()) > 0:
             await asyncio.sleep(pause_s)
-        if not (starts := self._positions):
+        if not (starts := self._positions) or self._committer is None:
             return Batch(starts)
         wait_s = 0 if self._role.has_backlog else min(self._end_offsets.interval_s, 1)
         try:
-            return await self._reader.read(starts, wait_s, self._limit.bytes)
+            return await self._reader.read(starts, wait_s, self._committer.batch_bytes)
         except Exception as error:
             return error
 
     async def _handle_or_fail(self, batch: Batch | Exception) -> None:
-        """Faust would drop the batch and carry on, so a failure ends the process instead."""
-        try:
-            async with self._working:
+        async with self._working:
+            with self._ending_on_failure():
                 await self._handle(batch)
-        except Exception as error:
-            self.failure.set_exception(error)
+        if self.failure.done():
             await asyncio.Event().wait()
         self._wants_batch.set()
+
+    @contextmanager
+    def _ending_on_failure(self) -> Iterator[None]:
+        """Faust would drop the batch and carry on, so a failure ends the process instead."""
+        try:
+            yield
+        except CommitFailedError:
+            if self._assigned is not None:
+                log.info("The group is rebalancing; the next owner reads these records again.")
+            self._assigned = None
+        except Exception as error:
+            if not self.failure.done():
+                self.failure.set_exception(error)
 
     async def _handle(self, batch: Batch | Exception) -> None:
         began = time.monotonic()
         try:
             if not self._assigned or not self._end_offsets.control_is_current:
                 self._next_batch_at = began + 0.2
-            elif self._ownership is None:
+            elif self._committer is None:
                 await self._claim(self._assigned)
             elif isinstance(batch, Exception):
+                await self._committer.finish()
                 await self._after_failed_read(batch)
             elif batch.starts is self._positions:
-                await self._commit(await self._role.handle(batch), self._ownership)
-                self._advance(batch, began)
+                await self._work_on(batch, self._committer, began)
         except RegistryUnavailable as outage:
             if self._paused_by is None:
                 log.warning("%s Input is paused.", outage)
             self._paused_by, self._next_batch_at = str(outage), time.monotonic() + 1
-        except CommitFailedError:
-            log.info("The group is rebalancing; the next owner reads these records again.")
-            self._assigned = None
 
-    async def _commit(self, commit: Commit, ownership: Ownership) -> None:
+    async def _work_on(self, batch: Batch, committer: Committer, began: float) -> None:
+        role = self._role
+        commit = await role.handle(batch)
+        commit.answers_records = bool(batch.records)
         for record in commit.control_records:
-            await self._role.context.control.append(record)
-        await ownership.commit(commit.outbox, commit.positions)
-        self._role.committed(commit)
-        self._counters.update(commit.counted)
-
-    def _advance(self, batch: Batch, began: float) -> None:
+            await role.context.control.append(record)
+        more_waits = batch.ends != batch.starts and not batch.is_all
+        committer.add(commit, began, batch.max_bytes if more_waits or role.has_backlog else 0)
+        # Faust keeps the batch until the next is read, which could then not reuse its memory.
+        batch.records.clear()
+        if more_waits and role.batches_per_commit > 1:
+            await committer.wait_for_room()
+        else:
+            await committer.finish()
+            self._has_worked |= batch.is_all
         self._positions, self._paused_by = batch.ends, None
-        self._has_worked |= bool(batch.records) or batch.is_all
         if batch.is_all or batch.ends != batch.starts:
             self._moved_at = time.monotonic()
-        busy = self._role.has_backlog or (batch.ends != batch.starts and not batch.is_all)
-        self._limit.adapt(time.monotonic() - began, was_limited=busy)
-        self._next_batch_at = 0 if busy else began + self._role.pace_s
+        self._next_batch_at = 0 if more_waits or role.has_backlog else began + role.pace_s
+
+    def _on_committed(self, commit: Commit) -> None:
+        self._role.committed(commit)
+        self._counters.update(commit.counted)
+        self._has_worked |= commit.answers_records
 
     async def _claim(self, partitions: set[TopicPartition]) -> None:
         ownership = Ownership(self._config, self._group, self._commit_in_group)
@@ -212,7 +234,13 @@ class BatchLoop:
         except BaseException:
             await ownership.close()
             raise
-        self._ownership = ownership
+        self._committer = Committer(
+            ownership,
+            self._config.size_limits,
+            self._role.most_batch_bytes,
+            self._role.batches_per_commit,
+            self._on_committed,
+        )
         await self._end_offsets.refresh_metadata()
         self._end_offsets.partitions = partitions
         self._positions = await self._role.take_over(ownership.committed)

@@ -44,10 +44,10 @@ class RestartNeeded(Exception):
 
 
 @asynccontextmanager
-async def deadline(seconds: float, what: str) -> AsyncIterator[None]:
+async def deadline(seconds: float, what: str, spent_s: float = 0) -> AsyncIterator[None]:
     """aiokafka tries most things again without end, where a new process might well succeed."""
     try:
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(seconds - spent_s):
             yield
     except TimeoutError:
         raise RestartNeeded(f"{what} took over {seconds:g} s") from None

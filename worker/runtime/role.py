@@ -4,16 +4,18 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import msgspec
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
+from grounded_decision.cases.table import Ints
 from grounded_decision.loop.records.control import AnyRecord
 from worker.config import WorkerConfig
-from worker.kafka.client.batch import Batch
+from worker.kafka.client.batch import MOST_BYTES, Batch
 from worker.kafka.client.outbox import Outbox
+from worker.kafka.client.records import Records
 from worker.kafka.serde.registry import Registry
 from worker.runtime.end_offsets import EndOffsets
 from worker.runtime.positions import Position
@@ -33,7 +35,7 @@ class Context:
     # For the decide role alone.
     cutoffs: CutoffsFollower | None = None
 
-    async def inputs(self, records: list[Any], topic: Topic) -> Inputs:
+    async def inputs(self, records: Records, topic: Topic) -> Inputs:
         return await read_inputs(records, topic, self.control.state.event_shape, self.registry)
 
 
@@ -48,12 +50,18 @@ class Commit:
     control_records: list[AnyRecord] = field(default_factory=list)
     # By metric and label value.
     counted: Counter[tuple[str, str]] = field(default_factory=Counter)
+    answers_records: bool = False
+    # When each record that it answers was sent, for a role that tells its latency.
+    sent_at_ms: Ints | None = None
 
 
 class Role(ABC):
     name: ClassVar[str]
     # While there is no backlog, batches start no closer than this: each commit has a fixed cost.
     pace_s: ClassVar[float]
+    most_batch_bytes: ClassVar[int] = MOST_BYTES
+    # Under a backlog. With more than one, it is given a batch before the last is committed.
+    batches_per_commit: ClassVar[int] = 1
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -73,7 +81,7 @@ class Role(ABC):
         """The batch is empty when only time has passed."""
 
     def committed(self, commit: Commit) -> None:  # noqa: B027
-        """What `handle` returned last is in Kafka. The role may add to `commit.counted`."""
+        """What `handle` returned is in Kafka. The role may add to `commit.counted`."""
 
     def release(self) -> None:  # noqa: B027
         """The partitions were revoked."""

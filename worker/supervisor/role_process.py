@@ -12,7 +12,6 @@ import uvloop
 
 from worker.config import WorkerConfig
 from worker.kafka.admin import permissions
-from worker.kafka.client.private_aiokafka import speed_up_this_process
 from worker.kafka.client.reader import open_reader
 from worker.kafka.serde.registry import Registry
 from worker.logs import configure_logging
@@ -120,7 +119,6 @@ def main() -> None:
     pipe = pipe_to_parent()
     name, config = receive_orders()
     configure_logging(name, config.log_level, config.log_format)
-    speed_up_this_process()
     # Faust makes the loop of its consumer's thread through the policy.
     asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
     try:

@@ -16,7 +16,9 @@ from grounded_decision.errors import UserError
 from grounded_decision.events.outcomes import OutcomeBatch
 from grounded_decision.events.records import is_framed_key
 from grounded_decision.loop.records.settings import EventShape
+from grounded_decision.pieces import Pieces
 from grounded_decision.policy.models import Params
+from worker.kafka.client.records import Records
 from worker.kafka.serde.registry import Registry
 
 # A decision must fit its topic whatever its evidence carried.
@@ -75,10 +77,13 @@ class Inputs:
         mapping, classifier = shape.outcome_fields, bool(shape.actions_under(policy))
         return events.outcome_hint(values, mapping=mapping, classifier=classifier, records=records)
 
-    def passed_through(self, decisions: list[bytes], positions: Ints) -> list[bytes]:
+    def passed_through(self, decisions: Pieces, positions: Ints) -> Pieces:
         if not (paths := self.shape.pass_through):
             return decisions
-        return events.pass_through(decisions, paths, self.values, positions.tolist(), self.records)
+        places = positions.tolist()
+        return Pieces.of(
+            events.pass_through(decisions.tolist(), paths, self.values, places, self.records)
+        )
 
     def copied_headers(self, positions: Ints) -> list[list[tuple[str, bytes]]] | None:
         """Of a header that is repeated the last counts, as in Kafka's own clients."""
@@ -109,7 +114,9 @@ async def read_inputs(
     registry: Registry | None,
     all_keys: bool = False,
 ) -> Inputs:
-    values = [record.value for record in records]
+    values: list[Any] = (
+        records.values if isinstance(records, Records) else [each.value for each in records]
+    )
     if registry is None:
         return Inputs(topic, shape, values, records, {}, {})
     keys = [record.key for record in records] if all_keys or _reads_keys(shape, topic) else []

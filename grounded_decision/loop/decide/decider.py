@@ -13,8 +13,9 @@ from grounded_decision.loop.decide.sampling import in_sample
 from grounded_decision.loop.decide.steered import Steered, SteeredGate
 from grounded_decision.loop.records.counts import Kind
 from grounded_decision.loop.records.cutoffs import Cutoffs
-from grounded_decision.loop.records.ledger import ACTION, Decisions, cohort_of
+from grounded_decision.loop.records.ledger import Decisions, cohort_of
 from grounded_decision.policy.checks import is_weight
+from grounded_decision.policy.policy import ACTION
 from grounded_decision.reasons import BIT, Reason
 
 INVALID = BIT[Reason.INVALID_EVIDENCE]
@@ -40,6 +41,7 @@ class Decider:
         self._control = control
         self._gate: Gate | None = None
         self._steering = SteeredGate(control)
+        self._whole: tuple[int, Bools] | None = None
 
     def decide(
         self,
@@ -77,8 +79,7 @@ class Decider:
             kinds[acted & silent] = Kind.ACTED_SILENCE_IS_CORRECT
         uncounted = invalid
         if audit is not None:
-            whole = np.array([*map(control.audit_adds_to_feed, control.segments), False])
-            uncounted = invalid | ~(audit | whole[segments])
+            uncounted = invalid | ~(audit | self._counted_whole()[segments])
         kinds[uncounted] = np.where(acted[uncounted], Kind.ACTED_UNCOUNTED, Kind.HELD_UNCOUNTED)
 
         texts = {name: column.tolist() for name, column in cases.fields.items()}
@@ -115,6 +116,14 @@ class Decider:
         segments = self._gate.segments(cases)
         certificates = self._gate.certificates(cases, segments)
         return segments, np.full(len(cases), certificates), self._gate.reasons(cases, certificates)
+
+    def _counted_whole(self) -> Bools:
+        """By segment, whether its cases count outside the audit sample too."""
+        control = self._control
+        if self._whole is None or self._whole[0] != control.offset:
+            flags = [*map(control.audit_adds_to_feed, control.segments), False]
+            self._whole = control.offset, np.array(flags)
+        return self._whole[1]
 
     def _weigh(self, cases: Cases, segments: NDArray[np.int16]) -> dict[str, Floats]:
         """The ledger's columns. A case above the cap, which is held, counts as one at it."""

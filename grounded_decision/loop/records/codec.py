@@ -64,7 +64,14 @@ class Codec(Generic[_Record]):
                 record = self._decoder.decode(msgspec.msgpack.encode(upgraded))
             if isinstance(record, Validated):
                 record.validate()
-        except (msgspec.DecodeError, ValueError, TypeError, RecursionError, zlib.error) as error:
+        except (
+            msgspec.DecodeError,
+            ValueError,
+            TypeError,
+            OverflowError,
+            RecursionError,
+            zlib.error,
+        ) as error:
             raise UserError(
                 f"a {self._what} cannot be read ({error}). Only workers may write these."
             ) from None

@@ -1,11 +1,11 @@
 """The ledger's records: the join's only input, and all that is needed to rebuild its state."""
 
-import zlib
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
+from isal import isal_zlib
 
 from grounded_decision.cases.schema import EVIDENCE_FIELDS
 from grounded_decision.cases.table import Cases, Categories, Ints, strings
@@ -20,8 +20,11 @@ from grounded_decision.loop.records.counts import (
     Time,
 )
 from grounded_decision.loop.records.table import CaseTable
+from grounded_decision.policy.policy import ACTION
 
-ACTION, OUTCOME_ID = "proposed_action", "outcome_id"
+OUTCOME_ID = "outcome_id"
+# Cases to a record.
+_WORTH_NARROWING = 20
 Span = Annotated[int, msgspec.Meta(ge=1, le=LATEST_MS)]
 
 
@@ -119,13 +122,15 @@ ENTRIES: Codec[Entry] = Codec("ledger record", Entry, format_1.entry)
 
 def by_partition(case_ids: list[bytes], partitions: int) -> Iterator[tuple[int, Ints]]:
     """The rows that each partition gets, by CRC32."""
-    homes = np.fromiter(map(zlib.crc32, case_ids), np.int64, len(case_ids)) % partitions
+    homes = np.fromiter(map(isal_zlib.crc32, case_ids), np.int64, len(case_ids)) % partitions
     for partition in np.flatnonzero(np.bincount(homes)).tolist():
         yield partition, np.flatnonzero(homes == partition)
 
 
 def partition_entries(entry: Decisions | Outcomes, partitions: int) -> Iterator[tuple[int, bytes]]:
     """The entry as encoded records, each with its ledger partition."""
+    if len(entry) >= _WORTH_NARROWING * partitions:
+        entry = entry.narrowed()
     for partition, rows in by_partition(entry.case_ids, partitions):
         for record in entry.take(rows).encode_in_parts(ENTRIES):
             yield partition, record

@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from itertools import chain, pairwise
 from typing import Any, ClassVar, Self, TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,6 +48,8 @@ class CaseTable(Validated, array_like=True):
     # Columns of text, whose blank is "".
     texts: dict[str, list[str]]
     columns: str
+    # The numbers that all its cases have in common, in place of their columns. Only when encoded.
+    shared: dict[str, int | float] = msgspec.field(default_factory=dict)
 
     @classmethod
     def of(cls, case_ids: list[bytes], texts: dict[str, list[str]], **numbers: Any) -> Self:
@@ -73,7 +76,21 @@ class CaseTable(Validated, array_like=True):
         chosen = rows if isinstance(rows, slice) else rows.tolist()
         texts = {name: pick(values, chosen) for name, values in self.texts.items()}
         packed = np.frombuffer(self.packed, f"V{layout(self.columns).itemsize}")[rows].tobytes()
-        return type(self)(pick(self.case_ids, chosen), packed, texts, self.columns)
+        return type(self)(pick(self.case_ids, chosen), packed, texts, self.columns, self.shared)
+
+    def narrowed(self) -> Self:
+        """To encode: a batch's cases share their time, and often much else."""
+        rows, shared, kept = self.rows, {}, []
+        for column in self.columns.split(" "):
+            name, _, kind = column.partition(":")
+            if kind in ("i8", "f8") and (bits := rows[name].view("<i8")).min() == bits.max():
+                shared[name] = rows[name][0].item()
+            else:
+                kept.append(column)
+        narrow = np.empty(len(self), layout(columns := " ".join(kept)))
+        for name in narrow.dtype.names or ():
+            narrow[name] = rows[name]
+        return type(self)(self.case_ids, narrow.tobytes(), self.texts, columns, shared)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -102,7 +119,10 @@ class CaseTable(Validated, array_like=True):
         # Raises unless every id is text.
         b" ".join(self.case_ids).decode()
         if self.columns != self.COLUMNS:
-            self.packed, self.columns = self.like(self).packed, self.COLUMNS
+            wanted = layout(self.COLUMNS).names or ()
+            known = {name: number for name, number in self.shared.items() if name in wanted}
+            self.packed, self.columns = self.like(self, **known).packed, self.COLUMNS
+        self.shared = {}
         names, least, spans = _ranges(type(self))
         rows = self.rows
         # Below its least, a number wraps around to beyond every span.

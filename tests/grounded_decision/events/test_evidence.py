@@ -57,7 +57,14 @@ def test_events_as_real_producers_write_them_act():
     ]
     read = decode_evidence(as_values(*events), PLAIN)
     assert read.cases.case_ids.tolist() == ["4711", str(2**63), "4712", "007", "1.10", "b"]
-    assert [each.n for each in read.evidence] == [None, None, None, 3, None, None]
+    assert [json.loads(each).get("n") for each in read.evidence.tolist()] == [
+        None,
+        None,
+        None,
+        3,
+        None,
+        None,
+    ]
     assert verdicts(PLAIN, *events) == ["act"] * 6
 
 
@@ -159,7 +166,8 @@ def test_a_classifiers_probability_gives_the_action_and_the_score():
     values = as_values(*({"case_id": 1, "probability": chance} for chance in chances))
     two = decode_evidence(values, changed(PLAIN, classifier_actions=("allow", "decline")))
     assert two.cases.actions.tolist()[:4] == ["allow", "decline", "decline", "decline"]
-    assert [each.label_score for each in two.evidence] == [0.2, 0.5, 0.01, 0.01, None, None]
+    echoed = [json.loads(each).get("label_score") for each in two.evidence.tolist()]
+    assert echoed == [0.2, 0.5, 0.01, 0.01, None, None]
     assert two.faults == {
         4: "`probability` must be from 0 to 1",
         5: "`probability` is missing or null",
@@ -254,7 +262,7 @@ def test_values_pass_through_as_they_came():
     values = [good + b"}", b"junk", good + b',"age":NaN}', b'{"case_id":2,"tags":"\xff"}']
     records = [Record(b"k", value, [("trace", b"t")]) for value in values]
     read = decode_evidence(values)
-    plain = encode_decisions(read.cases, np.zeros(3, np.uint16), None, 0)
+    plain = encode_decisions(read.cases, np.zeros(3, np.uint16), None, 0).tolist()
     for more in ([], ['a"b']):
         paths = ["pay.amount", "tags", "absent", "@header.trace", *more]
         first, second, third = pass_through(plain, paths, values, read.positions, records)

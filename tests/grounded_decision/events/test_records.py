@@ -42,10 +42,10 @@ def dumps(event):
 def test_a_decision_echoes_the_evidence_and_ignores_unknown_fields():
     read = decode_evidence([dumps(evidence("pay-1") | {"evidence": FULL | {"x": 1}, "y": [2]})])
     masks = np.array([BIT[Reason.WEAK_EVIDENCE] | BIT[Reason.UNUSUAL_CASE]], np.uint16)
-    (from_columns,) = encode_decisions(read.cases, masks, "params@1", 7)
+    (from_columns,) = encode_decisions(read.cases, masks, "params@1", 7).tolist()
     assert [from_columns] == encode_decisions(
         read.cases, masks, "params@1", 7, evidence=read.evidence
-    )
+    ).tolist()
     assert json.loads(from_columns) == {
         "case_id": "pay-1",
         "verdict": "hold",
@@ -123,7 +123,7 @@ def check_any_records(records):
     read = decode_evidence(records, BY_COUNTRY)
     assert set(read.positions.tolist()) | set(read.faults) == set(range(len(records)))
     masks = GATE.reasons(read.cases)
-    decisions = encode_decisions(read.cases, masks, None, 0, evidence=read.evidence)
+    decisions = encode_decisions(read.cases, masks, None, 0, evidence=read.evidence).tolist()
     for position, decision in zip(read.positions, map(json.loads, decisions), strict=True):
         if decision["verdict"] == "act":
             sent = json.loads(records[position].decode(errors="replace"))

@@ -9,12 +9,10 @@ import logging
 import os
 from pathlib import Path
 
-from aiokafka import AIOKafkaProducer
-
-from worker.kafka.client.outbox import Outbox
+from worker.kafka.client.transactions import Transactor
 
 WIRES = Path(os.environ["TRIPWIRES"])
-# Whether the latest outbox has decisions, and not just a watermark.
+# Whether the latest transaction has decisions, and not just a watermark.
 has_decisions = False
 
 
@@ -27,25 +25,25 @@ def trip(moment):
     os.kill(os.getpid(), number)
 
 
-def trip_before(method):
-    original = getattr(AIOKafkaProducer, method)
+def trip_before(method, moment):
+    original = getattr(Transactor, method)
 
-    async def tripping(self):
+    async def tripping(self, *arguments):
         if has_decisions:
-            trip(f"before-{method}")
+            trip(moment)
             if (WIRES / "every-commit-times-out").exists():
                 raise TimeoutError
             if (WIRES / "every-commit-hangs").exists():
                 await asyncio.Event().wait()
-        return await original(self)
+        return await original(self, *arguments)
 
-    setattr(AIOKafkaProducer, method, tripping)
+    setattr(Transactor, method, tripping)
 
 
-def note_decisions(outbox, is_filled=Outbox.__bool__):
+def note_decisions(self, batches, *rest, commit=Transactor.commit):
     global has_decisions
-    has_decisions = any(topic.endswith("decisions") for topic, _ in outbox._queues)
-    return is_filled(outbox)
+    has_decisions = any(partition.topic.endswith("decisions") for partition, _ in batches)
+    return commit(self, batches, *rest)
 
 
 def trip_at_log(record):
@@ -54,9 +52,9 @@ def trip_at_log(record):
     return True
 
 
-Outbox.__bool__ = note_decisions
-trip_before("begin_transaction")
-trip_before("commit_transaction")
+Transactor.commit = note_decisions
+trip_before("_begin", "before-begin_transaction")
+trip_before("_end", "before-commit_transaction")
 logging.getLogger("__main__").addFilter(trip_at_log)
 if "STALLED_AFTER_S" in os.environ:
     from worker.runtime import batch_loop

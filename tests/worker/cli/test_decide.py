@@ -24,7 +24,7 @@ def decide(cli, name):
 def as_the_worker_decides(lines):
     policy = Policy.load("params.json")
     cases = decode_evidence([line.encode() for line in lines], policy).cases
-    events = encode_decisions(cases, Gate(policy).reasons(cases), policy.fingerprint, 0)
+    events = encode_decisions(cases, Gate(policy).reasons(cases), policy.fingerprint, 0).tolist()
     return list(map(json.loads, events))
 
 

@@ -5,6 +5,7 @@ import json
 from types import SimpleNamespace
 
 from aiokafka import TopicPartition
+from aiokafka.record.memory_records import MemoryRecords
 
 from grounded_decision.loop.records.ledger import ENTRIES
 from grounded_decision.policy.policy import Policy
@@ -14,6 +15,7 @@ from worker.config import WorkerConfig
 from worker.decide.role import DecideRole
 from worker.kafka.client.batch import Batch
 from worker.kafka.client.connection import Connection
+from worker.kafka.client.records import Records
 from worker.runtime.end_offsets import EndOffsets
 from worker.runtime.positions import Position
 from worker.runtime.role import Context
@@ -39,9 +41,12 @@ def test_a_batch_gives_decisions_ledger_entries_dead_letters_and_offsets(tmp_pat
     ]
     source = TopicPartition(names.evidence, 0)
 
-    commit = asyncio.run(role.handle(Batch({source: 5}, {source: 9}, {source: records})))
+    commit = asyncio.run(role.handle(Batch({source: 5}, {source: 9}, {source: Records(records)})))
 
-    written = {topic: queue.values for (topic, _), queue in commit.outbox._queues.items()}
+    written = {}
+    for (topic, _), batch in commit.outbox.packed({}):
+        data = b"".join(batch.sealed(0, False, (-1, -1, 0)))
+        written[topic] = [record.value for record in MemoryRecords(data).next_batch()]
     assert [json.loads(value)["verdict"] for value in written[names.decisions]] == ["act", "hold"]
     assert [ENTRIES.decode(value).case_ids for value in written[names.ledger]] == [[b"a", b"b"]]
     assert written[names.dead_letters] == [b"junk"]

@@ -1,12 +1,19 @@
 """A link that is silent, slow or rationed delays decisions and never stops them. On real Kafka."""
 
+import asyncio
+import random
 from collections import Counter
 
 import pytest
+from aiokafka import TopicPartition
 
 from tests.support.deployment import Deployment, eventually
 from tests.support.events import evidence
 from tests.support.link import Link
+from worker.kafka.client.connection import Connection
+from worker.kafka.client.outbox import Outbox
+from worker.kafka.client.transactions import Transactor
+from worker.kafka.client.writer import Writer
 
 SLOW = 256 * 1024
 
@@ -28,7 +35,34 @@ def decided_once(deployment, count, timeout):
     return found == Counter(map(str, range(count)))
 
 
-def test_silent_connections_are_replaced(linked, link, with_params):
+async def write_through_cuts(link, topic, transactional):
+    connection, chance = Connection(link.address), random.Random(0)
+    client = connection.client()
+    async with connection.open(
+        Transactor(client, topic, 60) if transactional else Writer(client)
+    ) as writer:
+        link.cut_after(chance.randrange(5000, 60_000) for _ in range(40))
+        for turn in range(10):
+            outbox = Outbox()
+            for number in range(turn * 1000, turn * 1000 + 1000):
+                outbox.add(topic, number % 2, b"%200d" % number)
+            batches = outbox.packed({topic: 4000})
+            offsets = {TopicPartition(topic, 0): (turn, "")}
+            await (
+                writer.commit(batches, topic, offsets) if transactional else writer.write(batches)
+            )
+
+
+def test_cut_connections_lose_and_repeat_nothing_and_silent_ones_are_replaced(
+    linked, link, with_params
+):
+    for transactional in (False, True):
+        linked.create_topic(topic := f"cut-{transactional}", 2)
+        asyncio.run(write_through_cuts(link, topic, transactional))
+        written = sorted(linked.read(topic), key=lambda record: record.partition())
+        numbers = [int(record.value()) for record in written]
+        assert numbers == [*range(0, 10_000, 2), *range(1, 10_000, 2)]
+
     worker = linked.worker(*with_params).wait_until_ready()
     link.silence_open_connections()
     linked.send(linked.names.evidence, [evidence("0")])

@@ -83,6 +83,24 @@ def test_a_refused_send_commits_nothing_and_stops_clearly(deployment, with_param
     assert len(deployment.decisions()) == 2
 
 
+def test_nothing_decided_ahead_is_committed_after_a_commit_that_failed(deployment, with_params):
+    names, count = deployment.names, 20_000
+    deployment.create_topic(names.evidence, 1)
+    deployment.create_topic(names.decisions, 1, max_message_bytes=5000)
+    events = [evidence(f"{n}", note="x" * 6000 * (n == 5000)) for n in range(count)]
+    deployment.send(names.evidence, events)
+    options = "--role", "decide", "--start-from", "earliest", "--pass-through", "note"
+    worker = deployment.worker(*with_params, *options)
+    assert worker.process.wait(60) == 1
+    decided = [int(decision["case_id"]) for decision in deployment.decisions()]
+    assert 0 < len(decided) <= 5000
+    assert decided == list(range(len(decided)))
+
+    deployment.configure_topic(names.decisions, "max.message.bytes", 10**6)
+    worker.start()
+    assert_decided_once(deployment, count)
+
+
 def test_one_then_three_then_one_worker_under_load(deployment, with_params):
     names, sent, stop = deployment.names, 0, threading.Event()
     options = *with_params, "--partitions", "2", "--ledger-partitions", "2"

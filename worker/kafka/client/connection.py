@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
@@ -73,6 +73,9 @@ class Connection:
 
     def producer(self, **options: Any) -> AIOKafkaProducer:
         return AIOKafkaProducer(**self.client_options() | {"acks": "all"} | options)
+
+    def client(self) -> AIOKafkaClient:
+        return AIOKafkaClient(**self.client_options())
 
     def admin(self) -> AIOKafkaAdminClient:
         return AIOKafkaAdminClient(**self.client_options())

@@ -1,29 +1,21 @@
-"""The records of one transaction, and their packing into Kafka's batches."""
+"""Records that are to be written together."""
 
-import asyncio
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat, zip_longest
+from itertools import chain
 from typing import Any
 
-import numpy as np
-from aiokafka import AIOKafkaProducer, errors
+from aiokafka import TopicPartition
 
-from grounded_decision.errors import UserError
-from worker.kafka.client.packing import Column, Headers, pack_records
-from worker.kafka.client.private_aiokafka import PackedBatch
+from worker.kafka.client.packing import Headers, Packed, Strings, pack
 
 # Under the default max.message.bytes. A topic's own limit is used where it is lower.
 MAX_BATCH_BYTES = 1_000_000
-_BATCH_OVERHEAD, _RECORD_OVERHEAD = 100, 24
-_REFUSALS = (
-    errors.CorruptRecordException,
-    errors.InvalidTimestampError,
-    errors.InvalidTopicError,
-    errors.PolicyViolationError,
-    errors.UnsupportedForMessageFormatError,
-)
+
+# In the order in which they are to be written.
+Batches = list[tuple[TopicPartition, Packed]]
+_Runs = tuple[Sequence[tuple[int, int]], Strings, Strings, Sequence[Headers] | None]
 
 
 @dataclass(slots=True)
@@ -36,10 +28,8 @@ class _Queue:
 
 class Outbox:
     def __init__(self) -> None:
-        self._queues: dict[tuple[str, int], _Queue] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._queues)
+        self._queues: defaultdict[str, dict[int, _Queue]] = defaultdict(dict)
+        self._spread: list[tuple[str, _Runs]] = []
 
     def extend(
         self,
@@ -50,7 +40,7 @@ class Outbox:
         headers: Sequence[Headers] | None = None,
     ) -> None:
         if values:
-            queue = self._queues.setdefault((topic, partition), _Queue([], []))
+            queue = self._queues[topic].setdefault(partition, _Queue([], []))
             if headers or queue.headers:
                 queue.headers = queue.headers or [[]] * len(queue.values)
                 queue.headers += headers or [[]] * len(values)
@@ -67,48 +57,35 @@ class Outbox:
     ) -> None:
         self.extend(topic, partition, [key], [value], [headers] if headers else None)
 
-    async def enqueue(
-        self, producer: AIOKafkaProducer, size_limits: Mapping[str, int]
-    ) -> list[tuple[str, asyncio.Future[Any]]]:
-        """Hands every record to the producer. Await the result with `delivered`."""
-        batches = [
-            zip(repeat(place), _pack(producer, queue, size_limits.get(place[0], MAX_BATCH_BYTES)))
-            for place, queue in self._queues.items()
+    def spread(
+        self,
+        topic: str,
+        spans: Sequence[tuple[int, int]],
+        keys: Strings,
+        values: Strings,
+        headers: Sequence[Headers] | None = None,
+    ) -> None:
+        """Many records at once, ahead of any others. `spans` has a partition and a count each."""
+        self._spread.append((topic, (spans, keys, values, headers)))
+
+    def packed(self, size_limits: Mapping[str, int]) -> Batches:
+        queued = [(topic, _as_runs(queues)) for topic, queues in self._queues.items()]
+        return [
+            (TopicPartition(topic, partition), batch)
+            for topic, runs in self._spread + queued
+            for partition, batch in pack(
+                *runs, min(size_limits.get(topic, MAX_BATCH_BYTES), MAX_BATCH_BYTES)
+            )
         ]
-        sends = []
-        # A partition takes one batch at a time, so go round the partitions.
-        for turn in zip_longest(*batches):
-            for (topic, partition), batch in filter(None, turn):
-                sends.append((topic, await producer.send_batch(batch, topic, partition=partition)))
-        return sends
 
 
-async def delivered(sends: list[tuple[str, asyncio.Future[Any]]]) -> None:
-    """Raises if any send failed, which committing a transaction would not."""
-    for topic, send in sends:
-        try:
-            await send
-        except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
-            raise UserError(
-                f"The broker refused a record for {topic} as too large, so nothing was committed. "
-                f"Raise that topic's max.message.bytes (the default is 1048588) and start again."
-            ) from None
-        except _REFUSALS as error:
-            raise UserError(
-                f"The broker refused a record for {topic} with {type(error).__name__}, so nothing "
-                "was committed. Check that topic's settings and this machine's clock."
-            ) from None
-
-
-def _pack(producer: AIOKafkaProducer, queue: _Queue, limit: int) -> Iterator[PackedBatch]:
-    keys, values = Column.of(queue.keys), Column.of(queue.values)
-    headers = Column.of_headers(queue.headers, len(queue.values))
-    sizes = keys.lengths + values.lengths + headers.lengths + _RECORD_OVERHEAD
-    totals = np.concatenate([[0], np.cumsum(sizes)])
-    room = min(limit, MAX_BATCH_BYTES) - _BATCH_OVERHEAD
-    start, timestamp = 0, time.time_ns() // 1_000_000
-    while start < len(sizes):
-        stop = max(start + 1, int(totals.searchsorted(totals[start] + room, "right")) - 1)
-        records = pack_records(keys[start:stop], values[start:stop], headers[start:stop])
-        yield PackedBatch(producer, records, stop - start, timestamp)
-        start = stop
+def _as_runs(by_partition: Mapping[int, _Queue]) -> _Runs:
+    queues, headers = by_partition.values(), None
+    if any(queue.headers for queue in queues):
+        headers = [*chain(*(queue.headers or [[]] * len(queue.values) for queue in queues))]
+    return (
+        [(partition, len(queue.values)) for partition, queue in by_partition.items()],
+        [*chain(*(queue.keys for queue in queues))],
+        [*chain(*(queue.values for queue in queues))],
+        headers,
+    )

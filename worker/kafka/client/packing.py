@@ -1,21 +1,22 @@
-"""Records as one of Kafka's batches: https://kafka.apache.org/documentation/#recordbatch
+"""Records as Kafka's batches: https://kafka.apache.org/documentation/#recordbatch
 
-aiokafka's builder gives the same bytes, but takes twice as long, mostly for its checksum.
+aiokafka's builder gives the same bytes, but takes several times as long.
 """
 
 import struct
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache, lru_cache
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache, reduce
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
 from aiokafka.record.util import encode_varint
 from numpy.typing import NDArray
 
+from grounded_decision.pieces import Lengths, Pieces
+
 Headers = list[tuple[str, bytes]]
-Lengths = NDArray[np.int64]
+Strings = Pieces | Sequence[bytes | None]
 
 # First offset, length, leader epoch, magic, and the checksum of all that follows.
 _UNCHECKED = struct.Struct(">qiibI")
@@ -25,70 +26,63 @@ _LENGTH_FROM, _MAGIC, _TRANSACTIONAL = 12, 2, 0x10
 _NULL, _NO_HEADERS = -1, b"\0"
 # A record's attributes and time delta.
 _ZEROS = b"\0\0"
-_TABULATED = 4096
-# The least numbers that take 2, 3, 4 and 5 bytes as a varint.
-_WIDER_FROM = np.array([2**6, 2**13, 2**20, 2**27])
+# At most, for a batch's header and for what precedes a record's key.
+_BATCH_OVERHEAD, _RECORD_OVERHEAD = 100, 10
+_TABULATED = 8192
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
-    """One part of each record. A null is empty, with a length of -1."""
+class Packed(NamedTuple):
+    """A batch but for its header, which only its producer can make."""
 
-    parts: Sequence[bytes]
-    lengths: Lengths
+    buffers: list[bytes]
+    records: int
 
-    @classmethod
-    def of(cls, items: Sequence[Any]) -> Self:
-        try:
-            return cls(items, np.fromiter(map(len, items), np.int64, len(items)))
-        except TypeError:
-            lengths = [_NULL if item is None else len(item) for item in items]
-            return cls([item or b"" for item in items], np.array(lengths, np.int64))
-
-    @classmethod
-    def of_headers(cls, headers: Sequence[Headers] | None, count: int) -> Self:
-        if headers is None:
-            return cls([_NO_HEADERS] * count, np.ones(count, np.int64))
-        return cls.of(list(map(_encode_headers, headers)))
-
-    def __getitem__(self, rows: slice) -> "Column":
-        return Column(self.parts[rows], self.lengths[rows])
+    def sealed(
+        self, timestamp_ms: int, is_transactional: bool, producer: tuple[int, int, int]
+    ) -> list[bytes]:
+        """`producer` is its id, its epoch and the first record's sequence number."""
+        attributes, count = _TRANSACTIONAL if is_transactional else 0, self.records
+        checked = _CHECKED.pack(attributes, count - 1, timestamp_ms, timestamp_ms, *producer, count)
+        checksum = reduce(google_crc32c.extend, self.buffers, google_crc32c.value(checked))
+        size = _UNCHECKED.size - _LENGTH_FROM + len(checked) + sum(map(len, self.buffers))
+        return [_UNCHECKED.pack(0, size, -1, _MAGIC, checksum) + checked, *self.buffers]
 
 
-def pack_records(keys: Column, values: Column, headers: Column) -> bytes:
-    count = len(values.parts)
-    offsets = np.arange(count)
-    lengths = len(_ZEROS) + _width(offsets) + headers.lengths
-    for column in (keys, values):
-        lengths += _width(column.lengths) + np.maximum(column.lengths, 0)
-    columns = (
-        _varints(lengths),
-        _varints(offsets, before=_ZEROS),
-        _varints(keys.lengths),
-        keys.parts,
-        _varints(values.lengths),
-        values.parts,
-        headers.parts,
-    )
-    pieces = [b""] * (count * len(columns))
-    for place, parts in enumerate(columns):
-        pieces[place :: len(columns)] = parts
-    return b"".join(pieces)
+def pack(
+    spans: Iterable[tuple[int, int]],
+    keys: Strings,
+    values: Strings,
+    headers: Sequence[Headers] | None,
+    max_bytes: int,
+) -> Iterator[tuple[int, Packed]]:
+    """`spans` has a partition and a count for each run of the records. So has each batch."""
+    if not len(values):
+        return
+    bodies = _framed(keys) + _framed(values)
+    bodies += _NO_HEADERS if headers is None else Pieces.of(list(map(_encode_headers, headers)))
+    totals, room = (bodies.lengths + _RECORD_OVERHEAD).cumsum(), max_bytes - _BATCH_OVERHEAD
+    offsets, cuts, start, used = np.arange(len(bodies)), [], 0, 0
+    for partition, count in spans:
+        end = start + count
+        while start < end:
+            stop = min(max(int(totals.searchsorted(used + room, "right")), start + 1), end)
+            offsets[start:stop] -= start
+            cuts.append((partition, start, stop))
+            start, used = stop, totals[stop - 1]
+    records = _varints(offsets, before=_ZEROS) + bodies
+    records = _varints(records.lengths) + records
+    for partition, start, stop in cuts:
+        yield partition, Packed([*records.joined(start, stop)], stop - start)
 
 
-def pack_batch(
-    records: bytes,
-    count: int,
-    timestamp_ms: int,
-    is_transactional: bool,
-    producer: tuple[int, int, int],
-) -> bytes:
-    """`producer` is its id, its epoch and the first record's sequence number."""
-    attributes = _TRANSACTIONAL if is_transactional else 0
-    checked = _CHECKED.pack(attributes, count - 1, timestamp_ms, timestamp_ms, *producer, count)
-    checksum = google_crc32c.extend(google_crc32c.value(checked), records)
-    length = _UNCHECKED.size - _LENGTH_FROM + len(checked) + len(records)
-    return _UNCHECKED.pack(0, length, -1, _MAGIC, checksum) + checked + records
+def _framed(strings: Any) -> Pieces:
+    """Each after its length, which is -1 for a null."""
+    if isinstance(strings, Pieces):
+        return _varints(strings.lengths) + strings
+    if all(strings) or None not in strings:
+        return _framed(Pieces.of(strings))
+    lengths = np.array([_NULL if each is None else len(each) for each in strings], np.int64)
+    return _varints(lengths) + Pieces(([each or b"" for each in strings],), lengths.clip(0))
 
 
 def _encode_headers(headers: Headers) -> bytes:
@@ -110,17 +104,20 @@ def _varint(number: int) -> bytes:
     return bytes(encoded)
 
 
-def _varints(numbers: Lengths, before: bytes = b"") -> list[bytes]:
-    encoded: list[bytes] = _table(before).take(numbers - _NULL, mode="clip").tolist()
-    for row in (numbers >= _TABULATED).nonzero()[0].tolist():
+def _varints(numbers: Lengths, before: bytes = b"") -> Pieces:
+    least, most = int(numbers.min()), int(numbers.max())
+    if least == most:
+        only = before + _varint(least)
+        return Pieces((only,), np.full(len(numbers), len(only)))
+    (varints, lengths), places = _table(before), numbers - _NULL
+    encoded, widths = varints.take(places, mode="clip"), lengths.take(places, mode="clip")
+    for row in (numbers >= _TABULATED).nonzero()[0].tolist() if most >= _TABULATED else ():
         encoded[row] = before + _varint(int(numbers[row]))
-    return encoded
+        widths[row] = len(encoded[row])
+    return Pieces((encoded.tolist(),), widths)
 
 
 @cache
-def _table(before: bytes) -> NDArray[np.object_]:
-    return np.array([before + _varint(number) for number in range(_NULL, _TABULATED)], object)
-
-
-def _width(numbers: Lengths) -> Lengths:
-    return _WIDER_FROM.searchsorted(numbers, "right") + 1
+def _table(before: bytes) -> tuple[NDArray[np.object_], Lengths]:
+    encoded = [before + _varint(number) for number in range(_NULL, _TABULATED)]
+    return np.array(encoded, object), Pieces.of(encoded).lengths

@@ -18,6 +18,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from worker.kafka.client.batch import MOST_BYTES, Batch, SizeLimit
 from worker.kafka.client.connection import Connection
 from worker.kafka.client.private_aiokafka import client_of
+from worker.kafka.client.records import Records
 from worker.kafka.client.unpacking import Fetched, UnreadableBatchError
 
 _READ_COMMITTED = 1
@@ -85,10 +86,11 @@ class Reader:
         batch, room = Batch(starts, dict(starts), max_bytes=max_bytes), max_bytes
         while self._unread and room > 0:
             partition, fetched = self._unread[0]
-            records, used = fetched.take(room)
+            records = batch.records.get(partition) or Records()
+            room -= fetched.take(room, records)
             if records:
-                batch.records.setdefault(partition, []).extend(records)
-            batch.ends[partition], room = fetched.position, room - used
+                batch.records[partition] = records
+            batch.ends[partition] = fetched.position
             if fetched.error and batch.ends == starts:
                 self._ends = {}
                 raise UnreadableError(partition, fetched.error)

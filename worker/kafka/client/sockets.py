@@ -20,6 +20,7 @@ from aiokafka.protocol.admin import (
     SaslAuthenticateRequest,
 )
 from aiokafka.protocol.group import JoinGroupRequest, SyncGroupRequest
+from aiokafka.util import wait_for
 
 # Short, so that one dead address in the list does not hide the others.
 HANDSHAKE_TIMEOUT_S = 5
@@ -34,6 +35,13 @@ _PATIENT = {
     for request in (JoinGroupRequest, SyncGroupRequest, CreateTopicsRequest, DeleteRecordsRequest)
 }
 _open: "weakref.WeakSet[Socket]" = weakref.WeakSet()
+
+
+class InBuffers:
+    """A request whose body is encoded already. `request` gives its header and reads its answer."""
+
+    request: Any
+    buffers: list[bytes]
 
 
 class Socket(conn.AIOKafkaConnection):  # type: ignore[misc]
@@ -61,10 +69,23 @@ class Socket(conn.AIOKafkaConnection):  # type: ignore[misc]
         return time.monotonic() < self._retires_at and bool(super().connected())
 
     def send(self, request: Any, expect_response: bool = True) -> Any:
-        answer = super().send(request, expect_response)
+        if isinstance(request, InBuffers):
+            answer = self._send_uncopied(request)
+        else:
+            answer = super().send(request, expect_response)
         if self._listening is None:
             self._listening = self._loop.call_later(1, self._listen, None, 0)
         return self._read_login(answer) if isinstance(request, SaslAuthenticateRequest) else answer
+
+    def _send_uncopied(self, body: InBuffers) -> Any:
+        if self._transport is None or self._transport.is_closing():
+            raise errors.KafkaConnectionError(f"No connection to {self.host}:{self.port}")
+        request, number = body.request.prepare(self._versions), self._next_correlation_id()
+        header = request.build_request_header(number, self._client_id).encode()
+        size = len(header) + sum(map(len, body.buffers))
+        self._transport.writelines([size.to_bytes(4) + header, *body.buffers])
+        self._requests.append((number, request, answer := self._loop.create_future()))
+        return wait_for(answer, self._request_timeout)
 
     def authenticator_oauth(self) -> Any:
         self._is_oauth = True
@@ -114,3 +135,5 @@ class Socket(conn.AIOKafkaConnection):  # type: ignore[misc]
 
 # aiokafka has no setting for this; each of its clients looks the class up by this name.
 conn.AIOKafkaConnection = Socket
+# At its own 64 KiB, a large answer would need many turns of the loop, each behind a batch's work.
+conn.READER_LIMIT = 16 * 2**20

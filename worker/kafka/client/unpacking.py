@@ -8,6 +8,7 @@ import io
 import struct
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,6 +21,8 @@ from aiokafka.errors import CorruptRecordException, UnsupportedCodecError
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import decode_varint
+
+from worker.kafka.client.records import Records, Unpack
 
 # What a record costs to hold and to answer, however short it is.
 RECORD_OVERHEAD_BYTES = 128
@@ -45,8 +48,8 @@ _UNREADABLE = (
     *(CorruptRecordException, UnsupportedCodecError),
 )
 
-# Records, their bytes, and the offset after them.
-_Piece = tuple[list[Any], int, int]
+# Records, their bytes, the offset after them, and how to get them again.
+_Piece = tuple[list[Any], int, int, Unpack | None]
 
 
 class UnreadableBatchError(Exception):
@@ -66,33 +69,33 @@ class Fetched:
         self._rest: _Piece | None = None
         self.error: UnreadableBatchError | None = None
 
-    def take(self, max_bytes: int) -> tuple[list[Any], int]:
-        """The next records and their bytes. It stops early at `end`, or with `error` set."""
-        taken: list[Any] = []
+    def take(self, max_bytes: int, taken: Records) -> int:
+        """Adds the next records, and returns their bytes. It stops early at `end` or an `error`."""
         used = 0
         while used < max_bytes and self.position < self.end and not self.error:
             try:
-                records, size, after = self._rest or self._next_piece()
+                records, size, after, again = self._rest or self._next_piece()
             except UnreadableBatchError as error:
                 self.error = error
                 break
             self._rest = None
             if size > max_bytes - used and len(records) > 1:
                 count = max(len(records) * (max_bytes - used) // size, 1)
-                self._rest = records[count:], size - size * count // len(records), after
+                self._rest = records[count:], size - size * count // len(records), after, None
                 self.position = records[count].offset
-                return taken + records[:count], max_bytes
-            taken += records
+                taken.add(records[:count])
+                return max_bytes
+            taken.add(records, again)
             used, self.position = used + size, max(after, self.position)
-        return taken, used
+        return used
 
     def _next_piece(self) -> _Piece:
-        records, size, after = next(self._pieces)
+        records, size, after, again = next(self._pieces)
         # A fetch starts with the whole batch that its offset falls in.
         if records and records[0].offset < self.position:
             wanted = [record for record in records if record.offset >= self.position]
-            records, size = wanted, size * len(wanted) // len(records)
-        return records, size + RECORD_OVERHEAD_BYTES * len(records), after
+            records, size, again = wanted, size * len(wanted) // len(records), None
+        return records, size + RECORD_OVERHEAD_BYTES * len(records), after, again
 
 
 def _spans(data: bytes) -> Iterator[tuple[slice, int, int]]:
@@ -125,14 +128,14 @@ def _committed_pieces(
                 # Compaction leaves a marker's batch empty once its transaction's records are gone.
                 if any(ControlRecord.parse(marker.key) == ABORT_MARKER for marker in batch):
                     aborting.discard(batch.producer_id)
-                yield [], 0, after
+                yield [], 0, after, None
             elif batch.producer_id in aborting and batch.is_transactional:
-                yield [], 0, after
+                yield [], 0, after, None
             elif codec:
                 yield from _decompressed(batch, data[span], codec)
-                yield [], 0, after
+                yield [], 0, after, None
             else:
-                yield list(batch), span.stop - span.start, after
+                yield list(batch), span.stop - span.start, after, partial(_unpack, data, span)
         except _UNREADABLE as error:
             raise UnreadableBatchError(_START.unpack_from(data, span.start)[0], after) from error
 
@@ -153,13 +156,14 @@ def _decompressed(batch: Any, packed: bytes, codec: int) -> Iterator[_Piece]:
         data += (more := stream.read(_PIECE_BYTES))
         count, size = (left, len(data)) if len(more) < _PIECE_BYTES else _whole_records(data)
         if count:
-            records, data = _parse(packed, count, data[:size]), data[size:]
+            again = partial(_unpack, _as_batch(packed, count, data[:size]))
+            records, data = again(), data[size:]
         elif len(data) > MAX_UNPACKED_RECORD_BYTES:
-            records, size, data = [_cut_record(batch, data, stream)], len(data), b""
+            records, size, data, again = [_cut_record(batch, data, stream)], len(data), b"", None
         else:
             continue
         left -= len(records)
-        yield records, size, records[-1].offset + 1
+        yield records, size, records[-1].offset + 1, again
 
 
 def _whole_records(data: bytes) -> tuple[int, int]:
@@ -176,13 +180,17 @@ def _whole_records(data: bytes) -> tuple[int, int]:
     return count, size
 
 
-def _parse(packed: bytes, count: int, records: bytes) -> list[Any]:
+def _as_batch(packed: bytes, count: int, records: bytes) -> bytes:
     """As an uncompressed batch of their own, under the same header."""
     header = bytearray(packed[:_RECORDS_AT])
     header[_LENGTH_AT:_LENGTH_FROM] = (_RECORDS_AT - _LENGTH_FROM + len(records)).to_bytes(4)
     header[_CODEC_AT] &= ~_CODEC_BITS
     header[_COUNT_AT:] = count.to_bytes(4)
-    return list(MemoryRecords(bytes(header) + records).next_batch())
+    return bytes(header) + records
+
+
+def _unpack(data: bytes, span: slice = slice(None)) -> list[Any]:
+    return list(MemoryRecords(data[span]).next_batch())
 
 
 def _cut_record(batch: Any, data: bytes, stream: Any) -> Any:

@@ -56,7 +56,9 @@ def test_probes_are_marked_stay_within_the_params_and_give_way_to_a_hold():
     log, closed = ControlLog(policy(), steer="tighten"), {"": Cutoff(0, probe_rate=0.02)}
     cases, decided = decide(log, closed)
     marks = {"cutoffs": decided.steered.cutoffs, "probes": decided.steered.probes}
-    events = map(json.loads, encode_decisions(cases, decided.reasons, "params", 0, **marks))
+    events = map(
+        json.loads, encode_decisions(cases, decided.reasons, "params", 0, **marks).tolist()
+    )
     acts = [event for event in events if event["verdict"] == "act"]
     assert 40 < len(acts) < 80
     assert all(

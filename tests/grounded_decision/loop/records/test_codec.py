@@ -7,7 +7,13 @@ import pytest
 from grounded_decision.errors import NewerFormatError, UserError
 from grounded_decision.loop.join import Join, MemoryStore
 from grounded_decision.loop.records.counts import COUNTS_RECORDS, NO_RUNG, CountsRow
-from grounded_decision.loop.records.ledger import ENTRIES, Decisions, Life, Outcomes
+from grounded_decision.loop.records.ledger import (
+    ENTRIES,
+    Decisions,
+    Life,
+    Outcomes,
+    partition_entries,
+)
 from grounded_decision.loop.records.table import layout
 from tests.support.joining import START_MS, decisions, outcomes, watermark
 
@@ -37,6 +43,9 @@ def test_only_a_framed_record_passes_for_a_later_releases():
         msgspec.structs.replace(DECISIONS, texts={"proposed_action": ["allow"]}),
         msgspec.structs.replace(DECISIONS, texts={}),
         msgspec.structs.replace(DECISIONS, columns="cohort:O"),
+        msgspec.structs.replace(DECISIONS.narrowed(), shared={"cohort": 0}),
+        msgspec.structs.replace(DECISIONS.narrowed(), shared={"cohort": 2**63}),
+        msgspec.structs.replace(DECISIONS.narrowed(), shared={"cohort": float("nan")}),
         decisions(["a"], START_MS, kind=9),
         decisions(["a"], START_MS, cohort=0),
         decisions(["a"], START_MS, segment=-2),
@@ -48,6 +57,15 @@ def test_only_a_framed_record_passes_for_a_later_releases():
 )
 def test_a_malformed_ledger_record_is_junk(entry):
     assert is_junk(ENTRIES, ENTRIES.encode(entry))
+
+
+@pytest.mark.parametrize("times", [START_MS, START_MS + np.arange(100)])
+def test_numbers_that_all_cases_share_are_written_once_and_read_for_each(times):
+    entry = decisions([f"{number}" for number in range(100)], START_MS)
+    entry = Decisions.like(entry, decided_at=times)
+    ((_, record),) = partition_entries(entry, 1)
+    assert len(record) < 0.7 * len(ENTRIES.encode(entry))
+    assert ENTRIES.decode(record) == entry
 
 
 def test_a_row_of_too_few_counts_is_junk():

@@ -1,14 +1,14 @@
 import random
-from types import SimpleNamespace
 
 import pytest
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.record.memory_records import MemoryRecords
 
-from worker.kafka.client.packing import Column, pack_records
-from worker.kafka.client.private_aiokafka import PackedBatch
+from worker.kafka.client.outbox import Outbox
+from worker.kafka.client.packing import pack
 
 # On each side of where a varint widens, and of the end of the table of them.
-LENGTHS = (0, 1, 56, 57, 58, 63, 64, 300, 4095, 4096, 8191, 8192)
+LENGTHS = (0, 1, 56, 57, 58, 63, 64, 300, 8191, 8192)
 
 
 def both(keys, values, headers=None, transactional_id=None, state=None):
@@ -16,14 +16,11 @@ def both(keys, values, headers=None, transactional_id=None, state=None):
     theirs = BatchBuilder(2**30, 0, is_transactional=transactional_id is not None)
     for key, value, own in zip(keys, values, headers or [[]] * len(keys), strict=True):
         theirs.append(timestamp=1_800_000_000_000, key=key, value=value, headers=own)
-    columns = Column.of(keys), Column.of(values), Column.of_headers(headers, len(keys))
-    producer = SimpleNamespace(_txn_manager=SimpleNamespace(transactional_id=transactional_id))
-    ours = PackedBatch(producer, pack_records(*columns), len(keys), 1_800_000_000_000)
-    for batch in (ours, theirs) if state else ():
-        batch._set_producer_state(*state)
-    assert ours.record_count() == theirs.record_count()
-    assert ours._build() is ours._build()
-    return ours._build(), bytes(theirs._build())
+    ((_, ours),) = pack([(0, len(keys))], keys, values, headers, 2**30)
+    if state:
+        theirs._set_producer_state(*state)
+    sealed = ours.sealed(1_800_000_000_000, transactional_id is not None, state or (-1, -1, 0))
+    return b"".join(sealed), bytes(theirs._build())
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -52,3 +49,22 @@ def test_a_batch_has_the_bytes_that_aiokafka_would_give_it(seed):
 def test_so_has_a_batch_of_many_records_or_long_ones(values):
     ours, theirs = both([None] * len(values), values)
     assert ours == theirs
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_outbox_keeps_each_partitions_order_in_batches_within_the_topics_limit(seed):
+    chance, outbox, added = random.Random(seed), Outbox(), {}
+    for number in range(300):
+        place = chance.choice(("small", "other")), chance.randrange(3)
+        value = chance.choice((None, b"", chance.randbytes(chance.randrange(900))))
+        headers = [("trace", b"x")] * (chance.random() < seed / 20)
+        outbox.add(*place, value, b"%d" % number, headers)
+        added.setdefault(place, []).append((b"%d" % number, value, headers))
+    found = {}
+    for place, batch in outbox.packed({"small": 2000}):
+        data = b"".join(batch.sealed(0, False, (-1, -1, 0)))
+        assert len(data) <= 2000 or place.topic == "other"
+        records = list(MemoryRecords(data).next_batch())
+        assert [record.offset for record in records] == list(range(batch.records))
+        found.setdefault(place, []).extend((r.key, r.value, r.headers) for r in records)
+    assert found == added
