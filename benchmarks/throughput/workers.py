@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -16,7 +17,7 @@ import numpy as np
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.throughput.engines import OURS, command_of
+from benchmarks.throughput.engines import command_of
 from benchmarks.throughput.topics import Topics
 from benchmarks.throughput.workload import WINDOW_SECONDS, Totals
 from tests.support.broker import free_port
@@ -35,7 +36,7 @@ def running(engine, broker, workload, partitions, **options):
         Topics(broker, f"bench-{uuid.uuid4().hex[:8]}", partitions) as topics,
         tempfile.TemporaryDirectory(prefix="bench-") as directory,
     ):
-        kind = OurWorker if engine is OURS else PeerWorker
+        kind = OurWorker if engine.is_ours else PeerWorker
         worker = kind(engine, topics, workload, Path(directory), **options)
         try:
             yield worker
@@ -102,7 +103,7 @@ class OurWorker(Worker):
     def __init__(
         self, engine, topics, workload, directory, whole_job, settles=False, steers=True, extra=()
     ):
-        self._port = free_port()
+        self._ports = [free_port() for _ in range(engine.threads)]
         self._app = ["--broker", topics.broker, "--app", topics.app]
         options = {
             "--evidence-topic": topics.evidence,
@@ -110,27 +111,43 @@ class OurWorker(Worker):
             "--decisions-topic": topics.decisions,
             "--outcome-window": f"{WINDOW_SECONDS}s" if settles else "1d",
             "--start-from": "earliest",
-            "--data-dir": directory / "data",
-            "--port": self._port,
         } | ({} if whole_job else {"--role": "decide"})
         # Steering does all its work, but may hold nothing: every decision is checked.
         options |= {"--max-hold-rate": "0.0001%"} if steers else {"--steer": "off"}
         pairs = [*options.items(), *(("--params", path) for path in workload.params_paths)]
         words = [str(word) for pair in pairs for word in pair]
-        super().__init__(
-            engine, topics, directory, [COMMAND, "run", *self._app, *words, *extra], {}
-        )
+        commands = [
+            [
+                str(COMMAND),
+                "run",
+                *self._app,
+                *words,
+                *extra,
+                "--port",
+                str(port),
+                "--data-dir",
+                str(directory / str(port)),
+            ]
+            for port in self._ports
+        ]
+        together = ["sh", "-c", " & ".join([*map(shlex.join, commands), "wait"])]
+        super().__init__(engine, topics, directory, together if commands[1:] else commands[0], {})
 
     def is_ready(self):
         try:
-            self._get("/readyz")
+            for port in self._ports:
+                self._get("/readyz", port)
         except OSError:
             return False
         return True
 
     def totals(self):
         wanted = ("grounded_decision_counted{", "grounded_decision_pending_cases{")
-        lines = [line for line in self._get("/metrics").splitlines() if line.startswith(wanted)]
+        lines = [
+            line
+            for line in self._get("/metrics", *self._ports).splitlines()
+            if line.startswith(wanted)
+        ]
         found = dict.fromkeys((*Totals._fields, "pending"), 0)
         for family in text_string_to_metric_families("\n".join(lines)):
             for sample in family.samples:
@@ -144,9 +161,9 @@ class OurWorker(Worker):
         command = [COMMAND, *words, *self._app]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    def _get(self, path):
+    def _get(self, path, port):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://127.0.0.1:{self._port}{path}", timeout=30) as response:
+        with direct.open(f"http://127.0.0.1:{port}{path}", timeout=30) as response:
             return response.read().decode()
 
 
