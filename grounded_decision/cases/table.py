@@ -32,10 +32,9 @@ class Categories:
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> Self:
-        index = {name: code for code, name in enumerate(dict.fromkeys(values))}
-        if len(index) == 1:
-            return cls(tuple(index), np.zeros(len(values), np.int32))
-        return cls(tuple(index), np.fromiter(map(index.__getitem__, values), np.int32, len(values)))
+        index: dict[str, int] = defaultdict(itertools.count().__next__)
+        codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
+        return cls(tuple(index), codes)
 
     @classmethod
     def absent(cls, count: int) -> Self:

@@ -95,9 +95,11 @@ class SteeredGate:
             reasons[probes] = 0
         return Steered(rungs, self._cutoffs[certificates], probes)
 
-    def _rungs_of(self, scores: Floats, certificates: Ints) -> NDArray[np.intp]:
+    def _rungs_of(self, scores: Floats, certificates: Ints) -> NDArray[np.integer]:
         if len(self._edges) == 3:
-            return self._edges[0, :-1].searchsorted(scores)
+            # Several times as fast as a search, whose every step the processor guesses wrong.
+            below: NDArray[np.uint8] = (self._edges[0, :-1, None] < scores).sum(0, np.uint8)
+            return below
         # A bisection of every case's own ladder at once.
         first = certificates * RUNGS
         places, step = first.copy(), RUNGS

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain, pairwise
+from operator import itemgetter
 from typing import Any, ClassVar, Self, TypeVar
 
 import msgspec
@@ -24,7 +25,9 @@ _Item = TypeVar("_Item")
 
 
 def pick(items: list[_Item], rows: list[int] | slice) -> list[_Item]:
-    return items[rows] if isinstance(rows, slice) else [items[row] for row in rows]
+    if isinstance(rows, slice):
+        return items[rows]
+    return list(itemgetter(*rows)(items)) if len(rows) > 1 else [items[row] for row in rows]
 
 
 @lru_cache(maxsize=32)
