@@ -147,11 +147,11 @@ class _EvidenceReading(Reading):
         self._paths, field_paths = evidence_paths(
             (*needed, *GRAPH_FIELDS), (*fields, *weights), *mapping.items()
         )
-        usual = [(*_EVIDENCE, field) for field in EVIDENCE_FIELDS]
         paths = [*chain(*self._paths.values(), *field_paths.values())]
         others = [*chain(*(self._paths[field] for field in needed[:-1]), *field_paths.values())]
         plain = None
-        if [next(iter(self._paths.get(field, ())), None) for field in EVIDENCE_FIELDS] == usual:
+        # Under any other mapping, evidence may also stand outside its object.
+        if not (self._actions or mapping.keys() & EVIDENCE_FIELDS) and all(self._paths.values()):
             plain = _plain_columns(others, values, records)
         columns = plain[0] if plain else RecordColumns(paths, values, records)
         super().__init__(mapping, columns, (*GRAPH_FIELDS, *fields))

@@ -100,3 +100,20 @@ def test_each_of_many_cases_keeps_its_own_action_and_marks():
             probes[row] or None,
         )
         assert decision.get("cutoff") == (None if np.isnan(cutoffs[row]) else cutoffs[row])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_under_any_mapping_a_case_reads_alike_alone_and_beside_junk(seed):
+    chance = random.Random(seed)
+    moves = {
+        "label_score": ("evidence.label_score", "label_score"),
+        "p_hat": ("evidence.p_hat", "p_hat", "evidence.n", ""),
+        "case_id": ("evidence.n", "n", "case_id"),
+    }
+    mapping = {field: chance.choice(moves[field]) for field in moves if chance.random() < 0.5}
+    nested = {"label_score": 0.1} | chance.choice(({}, {"n": 1}, {"p_hat": 0.2}))
+    sent = {"case_id": "a", "proposed_action": "allow", "label_score": 0.3, "n": 50, "p_hat": 0.5}
+    value = json.dumps(sent | {"evidence": nested}).encode()
+    alone, beside = (decode_evidence(each, mapping=mapping) for each in ([value], [value, b"junk"]))
+    del beside.faults[1]
+    assert meaning(alone) == meaning(beside)
