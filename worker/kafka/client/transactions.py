@@ -21,6 +21,8 @@ class Transactor(Writer):
     """Starting it fences every earlier one with this id, and ends that one's transaction."""
 
     transactional_id: str
+    # A broker tells a repeat by the last five. Batches out of order only fail their transaction.
+    _most_in_flight = 5
 
     def __init__(self, client: AIOKafkaClient, transactional_id: str, timeout_s: int) -> None:
         super().__init__(client)

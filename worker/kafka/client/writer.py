@@ -1,6 +1,6 @@
 """Writes batches, each once and in order, over aiokafka's connections.
 
-aiokafka's producer copies each batch eight times, and has one request on its way at a time.
+aiokafka's producer copies each batch many times over, and sends a commit's requests one by one.
 """
 
 import asyncio
@@ -21,8 +21,6 @@ from worker.kafka.client.outbox import Batches
 from worker.kafka.client.private_aiokafka import partitions_once_known
 from worker.kafka.client.sockets import InBuffers
 
-# A broker tells a repeat from a new batch by the last five of a partition.
-_IN_FLIGHT = 5
 _ALL_REPLICAS, _SEQUENCES = -1, 2**31
 _TOO_LARGE = errors.MessageSizeTooLargeError, errors.RecordListTooLargeError
 _REFUSALS = (
@@ -42,6 +40,9 @@ class Writer:
     """An idempotent producer. It tries again for as long as that can help, so bound its time."""
 
     transactional_id: str | None = None
+    # Of a partition's batches. A broker takes any batch for a producer's first, so with more, one
+    # could be written ahead of another that failed.
+    _most_in_flight = 1
 
     def __init__(self, client: AIOKafkaClient) -> None:
         self._client, self._producer = client, (-1, -1)
@@ -111,7 +112,7 @@ class Writer:
         turns = zip_longest(*(unconfirmed[partition] for partition in partitions))
         requests = [
             _Produce(self.transactional_id, zip(partitions, turn, strict=True))
-            for turn in islice(turns, _IN_FLIGHT)
+            for turn in islice(turns, self._most_in_flight)
         ]
         stuck = set()
         for answer in await together(self._answer(leader, request) for request in requests):
