@@ -52,6 +52,12 @@ class Pieces:
     def __radd__(self, before: bytes) -> "Pieces":
         return Pieces(_beside((before,), self.columns), self.lengths + len(before))
 
+    def removesuffix(self, suffix: bytes) -> "Pieces":
+        """Of strings to which it was added as bytes."""
+        *others, last = self.columns
+        assert isinstance(last, bytes) and last.endswith(suffix)
+        return Pieces((*others, last.removesuffix(suffix)), self.lengths - len(suffix))
+
     def joined(self, start: int, stop: int) -> Iterator[bytes]:
         """These strings one after the other, in a few parts."""
         width = len(self.columns)

@@ -80,7 +80,7 @@ def encode_decisions(
     ids = _escaped(case_ids or Pieces.of(list(map(str.encode, cases.case_ids.tolist()))))
     evidence = evidence or encode_each(evidence_of(cases))
     ending = ends[0] if len(set(ends)) == 1 else Pieces.chosen(ends, forms)
-    return b'{"case_id":"' + ids + Pieces.chosen(middles, forms) + evidence + ending
+    return b'{"case_id":"' + ids + Pieces.chosen(middles, forms) + evidence + ending + b"}"
 
 
 def encode_each(evidence: Iterable[Evidence]) -> Pieces:
@@ -91,13 +91,13 @@ def encode_each(evidence: Iterable[Evidence]) -> Pieces:
 def _form(
     mask: int, action: str, version: str, audit: int, cutoff: float | None, probe: int
 ) -> tuple[bytes, bytes, bytes]:
-    """A decision's text from its id to its time, from there to its evidence, and after that."""
+    """A decision's text from its id to its time, from there to its evidence, and its marks."""
     verdict, reasons = Verdict.HOLD if mask else Verdict.ACT, reasons_in(mask)
     event = DecisionEvent(
         "", verdict, reasons, action, version or None, 0, None, bool(audit), cutoff, bool(probe)
     )
     before, _, end = encode_event(event).rpartition(b'0,"evidence":null')
-    return before.removeprefix(b'{"case_id":"'), b',"evidence":', end
+    return before.removeprefix(b'{"case_id":"'), b',"evidence":', end[:-1]
 
 
 def _distinct_rows(columns: list[NDArray[Any]]) -> tuple[Ints, Ints]:

@@ -19,6 +19,7 @@ from grounded_decision.events.records import (
     Values,
     encode_event,
 )
+from grounded_decision.pieces import Pieces
 
 
 def check_pass_through(paths: Sequence[str]) -> None:
@@ -30,12 +31,12 @@ def check_pass_through(paths: Sequence[str]) -> None:
 
 
 def pass_through(
-    decisions: list[bytes],
+    decisions: Pieces,
     paths: Sequence[str],
     values: Values,
     positions: Sequence[int],
     records: Sequence[Envelope] = (),
-) -> list[bytes]:
+) -> Pieces:
     """The decisions with the paths added. `positions` are their places among the values."""
     if not paths:
         return decisions
@@ -82,8 +83,6 @@ def _copy_parsed(paths: Sequence[Path], value: bytes) -> bytes:
     return b"{}"
 
 
-def _merged(decisions: list[bytes], copies: Iterable[bytes]) -> list[bytes]:
-    return [
-        decision if copy == b"{}" else b",".join((decision[:-1], copy[1:]))
-        for decision, copy in zip(decisions, copies, strict=True)
-    ]
+def _merged(decisions: Pieces, copies: Iterable[bytes]) -> Pieces:
+    members = [b"" if copy == b"{}" else b"," + copy[1:-1] for copy in copies]
+    return decisions.removesuffix(b"}") + Pieces.of(members) + b"}"

@@ -80,10 +80,7 @@ class Inputs:
     def passed_through(self, decisions: Pieces, positions: Ints) -> Pieces:
         if not (paths := self.shape.pass_through):
             return decisions
-        places = positions.tolist()
-        return Pieces.of(
-            events.pass_through(decisions.tolist(), paths, self.values, places, self.records)
-        )
+        return events.pass_through(decisions, paths, self.values, positions.tolist(), self.records)
 
     def copied_headers(self, positions: Ints) -> list[list[tuple[str, bytes]]] | None:
         """Of a header that is repeated the last counts, as in Kafka's own clients."""

@@ -262,12 +262,12 @@ def test_values_pass_through_as_they_came():
     values = [good + b"}", b"junk", good + b',"age":NaN}', b'{"case_id":2,"tags":"\xff"}']
     records = [Record(b"k", value, [("trace", b"t")]) for value in values]
     read = decode_evidence(values)
-    plain = encode_decisions(read.cases, np.zeros(3, np.uint16), None, 0).tolist()
+    plain = encode_decisions(read.cases, np.zeros(3, np.uint16), None, 0)
     for more in ([], ['a"b']):
         paths = ["pay.amount", "tags", "absent", "@header.trace", *more]
-        first, second, third = pass_through(plain, paths, values, read.positions, records)
+        first, second, third = pass_through(plain, paths, values, read.positions, records).tolist()
         copied = {"pay": {"amount": 10.5}, "tags": ["007", 100], "@header": {"trace": "t"}}
-        expected = json.loads(plain[0]) | copied | dict.fromkeys(more, 1)
+        expected = json.loads(plain.tolist()[0]) | copied | dict.fromkeys(more, 1)
         assert json.loads(first) == json.loads(second) == expected
         assert b'"amount":10.50}' in first and b'"amount":10.50}' in second
         assert "tags" not in json.loads(third)
