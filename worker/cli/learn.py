@@ -95,13 +95,15 @@ def learn(
     )
     steps = replace(as_recipe(recipe), procedure=procedure, decision_lines=decision_lines)
     _check_outputs(history, [output, report] if report else [output])
+    # A column named `model` may hold the score, say.
+    taken = {name.lower() for field, name in (columns or {}).items() if field != MODEL}
     with activity(f"Reading {history}") as doing:
         read: Callable[..., History] = partial(
             read_history,
             history,
             columns=columns,
             fields=[field for field in (segment_by, cluster_by) if field],
-            optional_fields=[MODEL],
+            optional_fields=[MODEL] if model or MODEL not in taken else [],
             actions=actions or (),
             encoding=encoding,
             times="if readable",

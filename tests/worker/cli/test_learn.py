@@ -218,3 +218,9 @@ def test_models_that_are_pooled_get_a_warning_and_a_faulty_column_of_them_stops_
     assert "mixes" not in learn(["v1", "v2"], "--model v1")
     assert "mixes" not in learn(["v1", "v2"], "--segment-by model")
     assert learn(["v1", ""]) == learn(["v1", "v" * 2000]) == cli("learn h.csv --max-risk 10%").out
+
+
+def test_a_column_named_model_that_holds_the_score_names_no_models(cli):
+    Path("m.csv").write_text(Path("h.csv").read_text().replace("label_score", "Model"))
+    learned = cli("learn m.csv --max-risk 10% --columns label_score=Model")
+    assert (learned.status, learned.out) == (0, cli("learn h.csv --max-risk 10%").out)
