@@ -54,9 +54,9 @@ def slowest_hold(broker, folder):
             worker.wait_until_ready()
         eventually(lambda: [w["ready"] for w in deployment.status()["workers"]] == [True] * 3)
         producer, names = deployment.producer(linger_ms=0), deployment.names
-        line = [*COMMAND, "--broker", broker, "--app", names.app]
+        options = ["--broker", broker, "--app", names.app]
         for command in ("hold", "resume") * HOLDS:
-            running = subprocess.Popen([*line[:3], command, *line[3:]], stdout=subprocess.DEVNULL)
+            running = subprocess.Popen([*COMMAND, command, *options], stdout=subprocess.DEVNULL)
             while running.poll() is None:
                 for partition in range(6):
                     producer.produce(names.evidence, json.dumps(evidence("a")), None, partition)
